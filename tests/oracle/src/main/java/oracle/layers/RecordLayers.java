@@ -3,6 +3,7 @@ package oracle.layers;
 import com.google.gson.Gson;
 import com.google.gson.GsonBuilder;
 import java.io.IOException;
+import java.lang.reflect.Modifier;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -10,6 +11,9 @@ import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 import java.util.stream.Collectors;
+import org.deeplearning4j.nn.conf.InputPreProcessor;
+import org.deeplearning4j.nn.conf.graph.GraphVertex;
+import org.nd4j.shade.guava.reflect.ClassPath;
 
 /** Records preprocessors, vertices and wrappers: one file a class, one line a case. */
 public final class RecordLayers {
@@ -28,6 +32,20 @@ public final class RecordLayers {
           entry.getValue().stream().map(c -> gson.toJson(c.record) + "\n").collect(Collectors.joining());
       Files.writeString(directory.resolve(entry.getKey() + ".jsonl"), lines);
     }
+    Files.writeString(directory.resolve("classes.txt"), String.join("\n", releasedClasses()) + "\n");
     System.out.printf("Recorded %d cases of %d classes%n", cases.size(), byClass.size());
+  }
+
+  /** Every preprocessor and vertex in the release, so that a test can tell when one is missing. */
+  private static List<String> releasedClasses() throws IOException {
+    return ClassPath.from(RecordLayers.class.getClassLoader())
+        .getTopLevelClassesRecursive("org.deeplearning4j").stream()
+        .filter(c -> c.getPackageName().matches(".*\\.(preprocessors?|conf\\.graph(\\.rnn)?)"))
+        .map(ClassPath.ClassInfo::load)
+        .filter(c -> InputPreProcessor.class.isAssignableFrom(c) || GraphVertex.class.isAssignableFrom(c))
+        .filter(c -> !Modifier.isAbstract(c.getModifiers()))
+        .map(Class::getSimpleName)
+        .sorted()
+        .toList();
   }
 }
