@@ -1,0 +1,87 @@
+"""Running a wrapped layer's computation, and attaching masks, with public Keras API alone."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_prep.typing import Tensor
+
+
+@functools.cache
+def _parameters(layer_class: type[keras.Operation]) -> frozenset[str]:
+    return frozenset(inspect.signature(layer_class.call).parameters)
+
+
+def accepts(layer: keras.Operation, argument: str) -> bool:
+    """Whether the layer's `call` names this argument."""
+    return argument in _parameters(type(layer))
+
+
+def precision(layer: keras.Layer) -> str:
+    """The name of the layer's dtype policy, without any quantization."""
+    compute_dtype: str = layer.compute_dtype
+    return compute_dtype if compute_dtype == layer.variable_dtype else f"mixed_{compute_dtype}"
+
+
+class _Scope(keras.Layer):
+    """Casts the inputs, and opens the autocast and `training` scopes, as a layer's call does."""
+
+    def __init__(self, dtype: str, autocast: bool) -> None:
+        super().__init__(dtype=dtype, autocast=autocast, name="wrapped")
+        self.supports_masking = True
+        self.built = True
+
+    def call(self, inputs: Any, function: Callable[..., Any], training: bool | None = None) -> Any:
+        return function(*inputs)
+
+    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> None:
+        return None
+
+
+_scope = functools.cache(_Scope)
+
+
+def invoke(layer: keras.Operation, *args: Any, training: bool | None = None, **kwargs: Any) -> Any:
+    """Call a built layer in its own precision, leaving masks and activity losses to the caller.
+
+    `layer(...)` would warn that a stock RNN destroys the mask it was just given, and would
+    regularise the activity of padded steps.
+    """
+    if not isinstance(layer, keras.Layer):
+        return layer(*args, **kwargs)
+    if training is not None and accepts(layer, "training"):
+        kwargs["training"] = training
+    # Operation's call picks the quantized or rematerialised variant of `call`.
+    function = functools.partial(keras.Operation.__call__, layer, **kwargs)
+    scope = _scope(precision(layer), layer.autocast)
+    return scope(list(args), function=function, training=training)
+
+
+class _Attach(keras.Layer):
+    def __init__(self) -> None:
+        super().__init__(autocast=False, dtype="float32", name="attach_mask")
+        self.built = True
+
+    def call(self, inputs: list[Tensor]) -> Tensor:
+        return inputs[0]
+
+    def compute_mask(self, inputs: list[Tensor], previous_mask: Any = None) -> Tensor:
+        return inputs[1]
+
+
+_attach = functools.cache(_Attach)
+
+
+def attach_mask(x: Tensor, mask: Tensor) -> Tensor:
+    """Make `mask` the Keras mask of `x`, which must have none and belong to the caller."""
+    return _attach()([x, mask])
+
+
+def detach_mask(x: Tensor) -> Tensor:
+    """The same values as a new tensor object, so with no Keras mask."""
+    # A view is free on torch; on JAX it would be the same object.
+    return x.view(x.shape) if keras.backend.backend() == "torch" else ops.copy(x)

@@ -1,0 +1,140 @@
+"""Mask arithmetic. A mask is a boolean (batch, time) tensor, and sequences have time on axis 1.
+
+Steps move by `cumsum` and flat gathers: unlike `argsort` and `take_along_axis`, those take linear
+time and export to ONNX from every backend.
+"""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_prep.typing import Shape, Tensor
+from keras_prep.validation import describe, differ
+
+
+def time_axis(data_format: str, rank: int) -> int:
+    """Where time is: axis 1, or the last axis for `"channels_first"`."""
+    return rank - 1 if data_format == "channels_first" else 1
+
+
+def time_second(x: Tensor, data_format: str) -> Tensor:
+    """Move time to axis 1 from where `data_format` has it."""
+    return ops.moveaxis(x, -1, 1) if time_axis(data_format, len(x.shape)) != 1 else x
+
+
+def time_back(x: Tensor, data_format: str) -> Tensor:
+    """Undo `time_second`."""
+    return ops.moveaxis(x, 1, -1) if time_axis(data_format, len(x.shape)) != 1 else x
+
+
+def as_mask(layer: keras.Layer, mask: Any, shape: Shape, axis: int = 1) -> Tensor:
+    """Turn what a caller gave into a mask for a tensor of `shape` with time on `axis`, or None."""
+    if mask is None:
+        return None
+    if not keras.backend.is_keras_tensor(mask):
+        mask = ops.convert_to_tensor(mask)
+    expected = (shape[0], shape[axis])
+    if len(mask.shape) != 2 or any(map(differ, mask.shape, expected)):
+        raise ValueError(
+            f"{describe(layer)} expects a mask of shape (batch, time), which is {expected} for "
+            f"an input of shape {tuple(shape)}. Received a mask of shape {tuple(mask.shape)}. "
+            "Check the input's layout and `data_format`."
+        )
+    return mask if keras.backend.standardize_dtype(mask.dtype) == "bool" else ops.cast(mask, "bool")
+
+
+def expand(mask: Tensor, rank: int, axis: int = 1) -> Tensor:
+    """Give a mask of steps, or of rows, the rank of a tensor that has time on `axis`."""
+    kept = (0, axis)[: len(mask.shape)]
+    for new_axis in range(rank):
+        if new_axis not in kept:
+            mask = ops.expand_dims(mask, new_axis)
+    return mask
+
+
+def clear(x: Tensor, mask: Tensor, axis: int = 1, fill: float = 0) -> Tensor:
+    """Overwrite the masked steps, or rows. A product would let NaN through."""
+    return ops.where(expand(mask, len(x.shape), axis), x, ops.full((), fill, dtype=x.dtype))
+
+
+def lengths(mask: Tensor) -> Tensor:
+    """The number of real steps in each row."""
+    return ops.sum(ops.cast(mask, "int32"), axis=1)
+
+
+def from_lengths(row_lengths: Tensor, steps: Any) -> Tensor:
+    """The right-padded mask of rows with these lengths."""
+    positions = ops.expand_dims(ops.arange(steps, dtype="int32"), 0)
+    return ops.less(positions, ops.expand_dims(row_lengths, 1))
+
+
+def packed(mask: Tensor) -> Tensor:
+    """The mask that goes with the result of `pack`."""
+    return from_lengths(lengths(mask), ops.shape(mask)[1])
+
+
+def positions(mask: Tensor) -> Tensor:
+    """0, 1, 2, ... along every row."""
+    return ops.cumsum(ops.ones_like(mask, dtype="int32"), axis=1) - 1
+
+
+def packed_positions(mask: Tensor) -> Tensor:
+    """Where each step goes when real steps move to the front: a permutation of each row."""
+    real_so_far = ops.cumsum(ops.cast(mask, "int32"), axis=1)
+    return ops.where(mask, real_so_far - 1, real_so_far[:, -1:] + positions(mask) - real_so_far)
+
+
+def real_positions(mask: Tensor) -> Tensor:
+    """The positions of each row's real steps, then of its padded steps."""
+    batch, steps = ops.shape(mask)
+    targets = ops.reshape(_flat(packed_positions(mask), steps), (-1, 1))
+    inverse = ops.scatter(targets, ops.reshape(positions(mask), (-1,)), (batch * steps,))
+    return ops.reshape(inverse, (batch, steps))
+
+
+def _flat(sources: Tensor, steps: Any) -> Tensor:
+    """Turn positions within rows into positions within the whole batch."""
+    row_starts = ops.arange(ops.shape(sources)[0], dtype="int32") * steps
+    return sources + expand(row_starts, len(sources.shape))
+
+
+def take_steps(x: Tensor, sources: Tensor) -> Tensor:
+    """`x[row, sources[row]]` for every row. `sources` is (batch,) or (batch, new time)."""
+    batch, steps, *features = ops.shape(x)
+    return ops.take(ops.reshape(x, (batch * steps, *features)), _flat(sources, steps), axis=0)
+
+
+def move_steps(x: Tensor, sources: Tensor, mask: Tensor, fill: float = 0) -> Tensor:
+    """`take_steps` where the output's `mask` is true, and `fill` elsewhere."""
+    return clear(take_steps(x, sources), mask, fill=fill)
+
+
+def pack(x: Tensor, mask: Tensor) -> Tensor:
+    """Move each row's real steps to the front, in order, and follow them with zeros."""
+    return move_steps(x, real_positions(mask), packed(mask))
+
+
+def unpack(x: Tensor, mask: Tensor) -> Tensor:
+    """Undo `pack`: put the steps back where `mask` has them, with zeros between."""
+    return move_steps(x, packed_positions(mask), mask)
+
+
+def shift(x: Tensor, mask: Tensor, offsets: Tensor, fill: float = 0) -> Tensor:
+    """Move each row of a right-padded batch later by its offset, which must fit its padding."""
+    sources = positions(mask) - ops.expand_dims(offsets, 1)
+    real = ops.logical_and(sources >= 0, sources < ops.expand_dims(lengths(mask), 1))
+    return move_steps(x, ops.maximum(sources, 0), real, fill)
+
+
+def reverse(x: Tensor, mask: Tensor) -> Tensor:
+    """Reverse the real steps among their own positions, with zeros at padded steps."""
+    mirrored = ops.expand_dims(lengths(mask), 1) - 1 - packed_positions(mask)
+    sources = take_steps(real_positions(mask), ops.maximum(mirrored, 0))
+    return move_steps(x, sources, mask)
+
+
+def last_step(x: Tensor, mask: Tensor) -> Tensor:
+    """Each row's last real step, or zeros for an empty row."""
+    last = ops.max(ops.where(mask, positions(mask), 0), axis=1)
+    return clear(take_steps(x, last), ops.any(mask, axis=1))
