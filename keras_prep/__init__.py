@@ -1,15 +1,41 @@
 """Keras layers that are exact under padding, and a loader for Deeplearning4j models."""
 
 from keras_prep.layers import (
+    ApplyMask,
+    CnnToRnn,
+    ConcatZeros,
     DuplicateScalarToShape,
+    DuplicateToTimeSeries,
+    FeedForwardToRnn,
     FlattenChannels,
     FlattenRnn,
+    L2Distance,
+    L2Normalize,
+    LastTimeStep,
     ReverseTimeSeries,
+    RnnToCnn,
+    RnnToFeedForward,
+    Stack,
+    Subset,
+    Unstack,
 )
 
 __all__ = [
+    "ApplyMask",
+    "CnnToRnn",
+    "ConcatZeros",
     "DuplicateScalarToShape",
+    "DuplicateToTimeSeries",
+    "FeedForwardToRnn",
     "FlattenChannels",
     "FlattenRnn",
+    "L2Distance",
+    "L2Normalize",
+    "LastTimeStep",
     "ReverseTimeSeries",
+    "RnnToCnn",
+    "RnnToFeedForward",
+    "Stack",
+    "Subset",
+    "Unstack",
 ]
