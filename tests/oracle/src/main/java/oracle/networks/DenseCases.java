@@ -26,7 +26,7 @@ final class DenseCases {
                 .branch("layer_norm_no_bias", dense(3).hasLayerNorm(true).hasBias(false))
                 .branch("output_no_bias", softmax(2).hasBias(false))
                 .branch("multiplication", new ElementWiseMultiplicationLayer.Builder().nIn(5).nOut(5))
-                .branch("prelu", new PReLULayer.Builder().inputShape(5)));
+                .branch("prelu", copy(), new PReLULayer.Builder().inputShape(5)));
         cases.put("dense_autoencoder", list(vector(5), new AutoEncoder.Builder(0.3).nOut(3), softmax(2)));
         cases.put("dense_variational", list(vector(5),
                 variational(6).encoderLayerSizes(3, 2).decoderLayerSizes(2, 7).pzxActivationFunction(Activation.SOFTSIGN),
@@ -49,25 +49,25 @@ final class DenseCases {
             if (activation != Activation.RRELU) all.chain(lower(activation), "wide", new ActivationLayer(activation));
         cases.put("activation_defaults", all);
         cases.put("activation_options", graph(vector(6))
-                .branch("elu_alpha", new ActivationLayer(new ActivationELU(0.4)))
-                .branch("leaky_alpha", new ActivationLayer(new ActivationLReLU(0.3)))
-                .branch("gelu_precise", new ActivationLayer(new ActivationGELU(true)))
-                .branch("thresholded_theta", new ActivationLayer(new ActivationThresholdedReLU(0.4)))
+                .branch("elu_alpha", copy(), new ActivationLayer(new ActivationELU(0.4)))
+                .branch("leaky_alpha", copy(), new ActivationLayer(new ActivationLReLU(0.3)))
+                .branch("gelu_precise", copy(), new ActivationLayer(new ActivationGELU(true)))
+                .branch("thresholded_theta", copy(), new ActivationLayer(new ActivationThresholdedReLU(0.4)))
                 .branch("in_dense", dense(3).activation(new ActivationLReLU(0.2))));
         cases.put("activation_relu_options", graph(vector(6))
-                .branch("max", new ActivationLayer(new ActivationReLU(1.2, null, null)))
-                .branch("threshold", new ActivationLayer(new ActivationReLU(null, 0.5, null)))
-                .branch("slope", new ActivationLayer(new ActivationReLU(null, null, 0.2)))
-                .branch("threshold_slope", new ActivationLayer(new ActivationReLU(null, 0.5, 0.2)))
-                .branch("all_three", new ActivationLayer(new ActivationReLU(1.2, 0.5, 0.2))));
+                .branch("max", copy(), new ActivationLayer(new ActivationReLU(1.2, null, null)))
+                .branch("threshold", copy(), new ActivationLayer(new ActivationReLU(null, 0.5, null)))
+                .branch("slope", copy(), new ActivationLayer(new ActivationReLU(null, null, 0.2)))
+                .branch("threshold_slope", copy(), new ActivationLayer(new ActivationReLU(null, 0.5, 0.2)))
+                .branch("all_three", copy(), new ActivationLayer(new ActivationReLU(1.2, 0.5, 0.2))));
         cases.put("activation_rrelu", graph(vector(6))
-                .branch("default", new ActivationLayer(Activation.RRELU))
-                .branch("bounds", new ActivationLayer(new ActivationRReLU(0.2, 0.6))));
+                .branch("default", copy(), new ActivationLayer(Activation.RRELU))
+                .branch("bounds", copy(), new ActivationLayer(new ActivationRReLU(0.2, 0.6))));
         cases.put("activation_softmax_sequence", graph(sequence())
-                .branch("layer", new ActivationLayer(Activation.SOFTMAX))
+                .branch("layer", copy(), new ActivationLayer(Activation.SOFTMAX))
                 .branch("convolution", new Convolution1DLayer.Builder(3, 2).nOut(2).activation(Activation.SOFTMAX)));
         cases.put("activation_softmax_image", graph(InputType.convolutional(4, 5, 3))
-                .branch("layer", new ActivationLayer(Activation.SOFTMAX))
+                .branch("layer", copy(), new ActivationLayer(Activation.SOFTMAX))
                 .branch("convolution", conv(4, 3, 4).activation(Activation.SOFTMAX)));
 
         cases.put("embedding", graph(vector(1)).untyped().indices(9, 1)

@@ -100,7 +100,7 @@ final class GraphCases {
 
     private static Network stacked(InputType second) {
         return graph(sequence(), second).untyped()
-                .add("stack", new StackVertex(), "in", "in1").chain("shared", "stack", lstm(2).nIn(3))
+                .add("stack", new StackVertex(), "in", "in1").chain("shared", "stack", simpleRnn(2).nIn(3))
                 .chain("first", "shared", new UnstackVertex(0, 2))
                 .chain("second", "shared", new UnstackVertex(1, 2), globalPool(AVG));
     }

@@ -18,8 +18,8 @@ final class ImageCases {
         for (var format : CNN2DFormat.values()) addImages(cases, format);
         for (var format : Convolution3D.DataFormat.values()) addVolumes(cases, format);
         cases.put("dense_prelu_image", graph(InputType.convolutional(4, 2, 3))
-                .branch("each_cell", new PReLULayer.Builder().inputShape(3, 4, 2))
-                .branch("each_channel", new PReLULayer.Builder().inputShape(3, 4, 2).sharedAxes(2, 3)));
+                .branch("each_cell", copy(), new PReLULayer.Builder().inputShape(3, 4, 2))
+                .branch("each_channel", copy(), new PReLULayer.Builder().inputShape(3, 4, 2).sharedAxes(2, 3)));
         cases.put("pool_global_nchw", globalPools(InputType.convolutional(4, 5, 3)));
         cases.put("pool_global_nhwc", list(InputType.convolutional(4, 5, 3, CNN2DFormat.NHWC), globalPool(MAX), softmax(2)));
         cases.put("pool_global_ncdhw", globalPools(volume(NCDHW)));

@@ -2,6 +2,7 @@ package oracle.networks;
 
 import java.util.Locale;
 import org.deeplearning4j.nn.conf.*;
+import org.deeplearning4j.nn.conf.graph.ScaleVertex;
 import org.deeplearning4j.nn.conf.inputs.InputType;
 import org.deeplearning4j.nn.conf.layers.*;
 import org.deeplearning4j.nn.conf.layers.recurrent.SimpleRnn;
@@ -73,6 +74,9 @@ final class Parts {
     static GlobalPoolingLayer.Builder globalPool(PoolingType type) {
         return new GlobalPoolingLayer.Builder(type).pnorm(3);
     }
+
+    /** Activation and PReLU layers overwrite a network input that they read, which would spoil it for other branches. */
+    static ScaleVertex copy() { return new ScaleVertex(1); }
 
     static Network globalPools(InputType input) {
         var network = Network.graph(input);

@@ -80,7 +80,7 @@ final class PreprocessorCases {
 
     private static Network video(RNNFormat format) {
         return list(InputType.recurrent(24, 5, format), new RnnToCnnPreProcessor(3, 4, 2, format), conv(3, 2, 2),
-                pool(MAX, 1, 2).stride(1, 1), new CnnToRnnPreProcessor(2, 2, 3, format), lstm(3).dataFormat(format),
+                pool(MAX, 1, 2).stride(1, 1), new CnnToRnnPreProcessor(2, 2, 3, format), simpleRnn(3).dataFormat(format),
                 stepSoftmax(2).dataFormat(format));
     }
 

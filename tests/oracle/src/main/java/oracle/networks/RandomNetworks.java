@@ -127,7 +127,8 @@ public final class RandomNetworks {
             case 3 -> gravesBidirectional(between(2, 5)).dataFormat(rnnFormat);
             case 4, 5 -> {
                 ConvolutionMode mode = pick(Truncate, Same, Causal);
-                yield conv1d(between(2, 5), between(1, 4), pick(1, 1, 2), mode).padding(padding(mode))
+                int kernel = between(1, 4); // A window that holds padding alone would turn DL4J's mask into garbage.
+                yield conv1d(between(2, 5), kernel, pick(1, 1, 2), mode).padding(kernel > 1 ? padding(mode) : 0)
                         .dilation(pick(1, 1, 2), 1).hasBias(often()).activation(activation()).rnnDataFormat(rnnFormat);
             }
             case 6 -> {
@@ -155,7 +156,8 @@ public final class RandomNetworks {
 
     private Object imageLayer() {
         ConvolutionMode mode = pick(Truncate, Same);
-        int[] kernel = {between(2, 4), between(2, 3)};
+        var image = (InputTypeConvolutional) type; // DL4J lets some oversized pooling windows through.
+        int[] kernel = {Math.min(between(2, 4), (int) image.getHeight()), Math.min(between(2, 3), (int) image.getWidth())};
         int[] stride = {pick(1, 1, 2), pick(1, 2, 3)};
         int[] padding = {padding(mode), padding(mode)};
         int[] dilation = {pick(1, 1, 1, 2), pick(1, 1, 1, 2)};

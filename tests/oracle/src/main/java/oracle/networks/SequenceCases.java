@@ -11,7 +11,7 @@ import org.deeplearning4j.nn.conf.RNNFormat;
 import org.deeplearning4j.nn.conf.inputs.InputType;
 import org.deeplearning4j.nn.conf.layers.*;
 import org.deeplearning4j.nn.conf.layers.convolutional.Cropping1D;
-import org.deeplearning4j.nn.conf.layers.misc.RepeatVector;
+import org.deeplearning4j.nn.conf.layers.misc.*;
 import org.deeplearning4j.nn.conf.layers.recurrent.*;
 import org.deeplearning4j.nn.conf.layers.util.*;
 import org.deeplearning4j.nn.conf.preprocessor.RnnToFeedForwardPreProcessor;
@@ -57,7 +57,12 @@ final class SequenceCases {
                 .branch("rnn_output", stepSoftmax(2))
                 .branch("rnn_loss", new RnnLossLayer.Builder(LossFunction.MSE))
                 .branch("mask_layer", new MaskLayer())
-                .branch("activation", new ActivationLayer(Activation.SIGMOID)));
+                .branch("activation", copy(), new ActivationLayer(Activation.SIGMOID)));
+        // These wrappers pass the mask on in different ways, and an LSTM only obeys one of them.
+        cases.put("mask_nested_wrappers", graph(sequence()).masked()
+                .branch("frozen", new FrozenLayerWithBackprop(lstm(2).build()))
+                .branch("frozen_last_step", new FrozenLayerWithBackprop(new LastTimeStep(graves(2).build())))
+                .branch("last_step_bidirectional", new LastTimeStep(gravesBidirectional(2).build())));
         cases.put("mask_folded_output", list(sequence(), lstm(5), dense(3), softmax(2)).masked());
 
         cases.put("mask_zero_value", list(sequence(), maskZero(lstm(5).build(), -1), stepSoftmax(2)).paddedWith(-1));
@@ -69,11 +74,15 @@ final class SequenceCases {
         cases.put("mask_conv_1d", convolutions(NCW).masked());
         cases.put("mask_conv_1d_passed_on", graph(sequence()).masked()
                 .branch("truncate", conv1d(2, 3, 2, Truncate).padding(1), globalPool(AVG))
-                .branch("same", conv1d(2, 2, 2, Same), lstm(3))
+                .branch("same", conv1d(2, 2, 2, Same), simpleRnn(3))
                 .branch("causal", conv1d(2, 3, 1, Causal), globalPool(AVG))
-                .branch("pooling", pool1d(MAX, 2, 1, 0, Truncate), globalPool(AVG)));
+                .branch("pooling", pool1d(MAX, 2, 1, 0, Truncate), globalPool(AVG))
+                .branch("pooling_same", pool1d(MAX, 3, 1, 0, Same), globalPool(AVG)));
+        cases.put("mask_conv_1d_causal_strided", graph(sequence()).masked()
+                .branch("wide", conv1d(2, 4, 2, Causal), simpleRnn(2))
+                .branch("dilated", conv1d(2, 2, 3, Causal).dilation(2, 1), simpleRnn(2)));
         cases.put("mask_conv_1d_nwc", list(sequence(NWC), conv1d(5, 3, 1, Same).rnnDataFormat(NWC),
-                pool1d(AVG, 2, 2, 0, Same), lstm(2).dataFormat(NWC)).masked());
+                pool1d(AVG, 2, 2, 0, Same), simpleRnn(2).dataFormat(NWC)).masked());
         cases.put("mask_pool_1d", pools(NCW).masked());
         cases.put("resize_1d", graph(InputType.recurrent(2, 5))
                 .branch("padding", new ZeroPadding1DLayer(1, 2))
