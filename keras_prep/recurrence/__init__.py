@@ -4,7 +4,7 @@ from typing import Any
 
 import keras
 
-from keras_prep.recurrence import bidirectional, portable
+from keras_prep.recurrence import bidirectional, fast
 from keras_prep.typing import Tensor
 
 
@@ -23,5 +23,5 @@ def run(
     left to the caller.
     """
     if isinstance(layer, keras.layers.Bidirectional):
-        return bidirectional.run(portable.run, layer, inputs, mask, initial_state, training)
-    return portable.run(layer, inputs, mask, initial_state, training)
+        return bidirectional.run(fast.run, layer, inputs, mask, initial_state, training)
+    return fast.run(layer, inputs, mask, initial_state, training)

@@ -31,18 +31,15 @@ def run(
     if initial_state is not None:
         half = len(initial_state) // 2
         starts = [initial_state[:half], initial_state[half:]]
+    swapped = layer.forward_layer.go_backwards
     outputs, states = [], []
     for direction, start in zip((layer.forward_layer, layer.backward_layer), starts, strict=True):
-        result = run_one(direction, inputs, mask, start, training)
+        result = run_one(direction, inputs, mask, start, training, in_place=not swapped)
         output, *final = result if layer.return_state else [result]
         outputs.append(ops.cast(output, layer.compute_dtype))
         states += final
 
-    if layer.return_sequences and layer.forward_layer.go_backwards:
+    if layer.return_sequences and swapped:
         outputs[1] = masks.reverse(masks.pack(outputs[1], mask), masks.packed(mask))
-    elif layer.return_sequences:
-        last = ops.expand_dims(masks.lengths(mask), 1) - 1
-        sources = ops.maximum(last - masks.packed_positions(mask), 0)
-        outputs[1] = masks.move_steps(outputs[1], sources, mask)
     results = (*_MERGES[layer.merge_mode](*outputs), *states)
     return results if len(results) > 1 else results[0]

@@ -16,8 +16,12 @@ def run(
     mask: Tensor,
     initial_state: Any = None,
     training: bool | None = None,
+    in_place: bool = False,
 ) -> Any:
-    """Run one direction. See `keras_prep.recurrence.run` for the contract."""
+    """Run one direction. See `keras_prep.recurrence.run` for the contract.
+
+    With `in_place`, a layer that goes backwards leaves each output at its input's position.
+    """
     inputs, step_mask = masks.pack(inputs, mask), masks.packed(mask)
     if _loses_last_output(layer):
         padding = ops.shape(mask)[1] - masks.lengths(mask)
@@ -27,6 +31,8 @@ def run(
 
     if not layer.return_sequences:
         output = masks.clear(output, ops.any(mask, axis=1))
+    elif layer.go_backwards and in_place:
+        output = masks.unpack(ops.flip(output, axis=1), mask)
     elif layer.go_backwards:
         output = masks.pack(output, ops.flip(step_mask, axis=1))
     else:

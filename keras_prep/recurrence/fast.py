@@ -1,0 +1,130 @@
+"""Skip the padded steps where that is known to equal the portable path, and use it elsewhere."""
+
+import functools
+import importlib
+import inspect
+from typing import Any
+
+import keras
+from keras import layers, ops
+
+from keras_prep import masks
+from keras_prep.recurrence import portable
+from keras_prep.recurrence.cells import Cell, Operands, Task, Weights
+from keras_prep.typing import Tensor
+
+# Exact classes: a subclass may compute anything.
+_LAYERS = (layers.LSTM, layers.GRU, layers.SimpleRNN, layers.RNN)
+_CELLS = (layers.LSTMCell, layers.GRUCell, layers.SimpleRNNCell)
+# Keras's own activations are pure and keep rows apart. A user's might do neither.
+_ACTIVATIONS = [value for _, value in inspect.getmembers(keras.activations, inspect.isfunction)]
+
+
+def run(
+    layer: layers.RNN,
+    inputs: Tensor,
+    mask: Tensor,
+    initial_state: Any = None,
+    training: bool | None = None,
+    in_place: bool = False,
+) -> Any:
+    """Return what `portable.run` does."""
+    backend, cell = _backend(), _describe(layer, training)
+    if not (
+        backend
+        and cell
+        and _fits(layer, cell, inputs, initial_state)
+        and backend.accepts(inputs, mask)
+    ):
+        return portable.run(layer, inputs, mask, initial_state, training, in_place)
+
+    inputs = _drop(layer.cell, ops.cast(inputs, "float32"), training)
+    reverse = layer.go_backwards
+    if reverse and layer.return_sequences and not in_place:
+        inputs, mask = masks.pack(ops.flip(inputs, 1), ops.flip(mask, 1)), masks.packed(mask)
+        reverse = False
+
+    whole_state = layer.return_state or layer.stateful
+    state, sequences = backend.run(
+        Task(cell, reverse, layer.return_sequences, whole_state, bool(training)),
+        Operands(inputs, _start(layer, inputs, initial_state), _weights(layer.cell)),
+        mask,
+    )
+
+    if layer.stateful:
+        for variable, value in zip(layer.states, state, strict=True):
+            variable.assign(value)
+    output = sequences[0] if sequences else masks.clear(state[0], ops.any(mask, axis=1))
+    return (output, *state) if layer.return_state else output
+
+
+@functools.cache
+def _backend() -> Any:
+    name = keras.backend.backend()
+    if name in ("jax", "tensorflow", "torch"):
+        return importlib.import_module(f"keras_prep.recurrence.on_{name}")
+    return None
+
+
+def _describe(layer: layers.RNN, training: bool | None) -> Cell | None:
+    """The layer's arithmetic, if `Cell` can express it."""
+    cell = layer.cell
+    if type(layer) not in _LAYERS or type(cell) not in _CELLS:
+        return None
+    activations = cell.activation, getattr(cell, "recurrent_activation", cell.activation)
+    mask_per_gate = cell.dropout and getattr(cell, "implementation", 2) == 1
+    if (
+        any(activation not in _ACTIVATIONS for activation in activations)
+        or (training and (cell.recurrent_dropout or mask_per_gate))
+        or not getattr(cell, "reset_after", True)
+        or getattr(layer, "use_cudnn", "auto") is True
+        or {layer.dtype_policy.name, cell.dtype_policy.name} != {"float32"}
+        # A mixed-precision caller's scope would round the weights as they are read.
+        or keras.backend.standardize_dtype(cell.kernel.value.dtype) != "float32"
+    ):
+        return None
+    return Cell(type(cell), *activations)
+
+
+def _fits(layer: layers.RNN, cell: Cell, inputs: Tensor, initial_state: Any) -> bool:
+    """Whether the shapes are the plain ones. The stock layer broadcasts or refuses the others."""
+    if len(inputs.shape) != 3 or inputs.shape[2] != layer.cell.kernel.shape[0]:
+        return False
+    given = [] if initial_state is None else keras.tree.flatten(initial_state)
+    if initial_state is not None and len(given) != cell.state_count:
+        return False
+    return all(
+        len(part.shape) == 2
+        and part.shape[1] == layer.cell.units
+        and (part.shape[0] == inputs.shape[0] or None in (part.shape[0], inputs.shape[0]))
+        for part in [*given, *(layer.states if layer.stateful else [])]
+    )
+
+
+def _drop(cell: keras.Layer, inputs: Tensor, training: bool | None) -> Tensor:
+    """Apply the cell's input dropout: one draw for all the steps of a row."""
+    if not (training and cell.dropout):
+        return inputs
+    kept = cell.get_dropout_mask(inputs[:, 0])
+    cell.reset_dropout_mask()
+    return inputs * ops.expand_dims(kept, 1)
+
+
+def _start(layer: layers.RNN, inputs: Tensor, initial_state: Any) -> tuple[Tensor, ...]:
+    if initial_state is None and layer.stateful:
+        # The variables are overwritten before the gradient reads them.
+        initial_state = [ops.copy(variable.value) for variable in layer.states]
+    elif initial_state is None:
+        initial_state = layer.get_initial_state(ops.shape(inputs)[0])
+    return tuple(ops.cast(part, "float32") for part in keras.tree.flatten(initial_state))
+
+
+def _weights(cell: keras.Layer) -> Weights:
+    zeros = ops.zeros(cell.kernel.shape[1:], "float32")
+    if cell.bias is None:
+        biases = zeros, zeros
+    elif len(cell.bias.shape) == 2:
+        biases = cell.bias.value[0], cell.bias.value[1]
+    else:
+        biases = cell.bias.value, zeros
+    return Weights(cell.kernel.value, cell.recurrent_kernel.value, *biases)

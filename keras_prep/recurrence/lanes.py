@@ -1,0 +1,222 @@
+"""Run a cell over a schedule, forwards and backwards, for the backends that compile loops."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from keras import ops
+
+from keras_prep.recurrence.cells import Cell, Operands, Results, State, Weights
+from keras_prep.recurrence.schedule import Schedule, plan
+from keras_prep.typing import Tensor
+
+Step = Callable[[Any, Any], tuple[Any, Sequence[Tensor]]]
+
+
+class Backend(Protocol):
+    """What `keras.ops` lacks, or does too slowly for an inner loop."""
+
+    def tile_shape(self, batch: Tensor, time: Tensor, weights: Weights) -> tuple[Tensor, Tensor]:
+        """Choose a schedule's span and lanes from the shapes alone."""
+
+    def scan(
+        self,
+        step: Step,
+        carry: Any,
+        xs: Sequence[Tensor],
+        emits: Sequence[Sequence[Tensor]],
+        count: Tensor = None,
+        reverse: bool = False,
+    ) -> tuple[Any, Sequence[Tensor]]:
+        """Scan the first `count` entries of `xs`; `step` emits tensors of the shapes `emits`.
+
+        The stacked results are as long as `xs`, and zero after `count`.
+        """
+
+    def take(self, table: Tensor, indices: Tensor) -> Tensor:
+        """`table[indices]`, for indices in range."""
+
+    def put(self, table: Tensor, indices: Tensor, values: Tensor) -> Tensor:
+        """A copy of `table` with `table[indices] = values`, for indices in range."""
+
+    def vjp(self, function: Callable[..., Any], primals: Sequence[Any], cotangents: Any) -> Any:
+        """The gradients of `function` for its arguments."""
+
+    def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Compile a function whose shapes depend on the tile's alone, not on the batch's."""
+
+
+class Trace(NamedTuple):
+    """What the backward pass needs of the forward pass."""
+
+    schedule: Schedule
+    states: State
+    """The state before every slot of the grid."""
+
+
+class Recurrence:
+    """One cell, run in one direction over the real steps of a batch.
+
+    The forward pass keeps only the states. The backward pass recomputes the gates of a whole round
+    in one matrix product, and forms the weights' gradients in another, while the round is in cache.
+    """
+
+    def __init__(self, backend: Backend, cell: Cell, reverse: bool, sequences: bool) -> None:
+        self.backend = backend
+        self.cell = cell
+        self.reverse = reverse
+        self.sequences = sequences
+        self._forward_round = backend.compile(self._run_round)
+        self._backward_round = backend.compile(self._differentiate_round)
+
+    def define(self, operands: Operands, mask: Tensor) -> Results:
+        """Compute what `forward` does, step by step, in a way that any derivative can follow."""
+        inputs, state, weights = operands
+        order = (lambda x: ops.flip(x, axis=0)) if self.reverse else (lambda x: x)
+        real = ops.transpose(mask)
+        state, kept = self._run_round(
+            weights, order(ops.transpose(inputs, (1, 0, 2))), order(real), state, False
+        )
+        outputs = [ops.where(ops.expand_dims(real, 2), order(y), 0.0) for y in kept]
+        return Results(state, tuple(ops.transpose(y, (1, 0, 2)) for y in outputs))
+
+    def forward(self, operands: Operands, mask: Tensor, trace: bool) -> tuple[Results, Trace]:
+        """Return the results and a trace, which holds no states unless `trace` is set."""
+        inputs, state, weights = operands
+        backend = self.backend
+        span, lanes = backend.tile_shape(*ops.shape(mask), weights)
+        schedule = plan(mask, self.reverse, span, lanes, backend.put)
+        inputs = _as_table(inputs)
+
+        def run(tables: State, tiles: Sequence[Tensor]) -> tuple[State, Sequence[Tensor]]:
+            steps, busy, rows = tiles
+            state, kept = self._forward_round(
+                weights, backend.take(inputs, steps), busy, self._load(tables, rows), trace
+            )
+            return self._store(tables, rows, state), kept
+
+        tables, kept = backend.scan(
+            run,
+            _with_idle_row(state),
+            (schedule.steps, schedule.busy, schedule.rows),
+            [(span, lanes, state[0].shape[-1])] * self._kept_count(trace),
+            schedule.rounds,
+        )
+        outputs, states = kept[: self.sequences], kept[self.sequences :]
+        sequences = tuple(backend.take(_as_table(y), schedule.slots) for y in outputs)
+        return Results(_without_idle_row(tables), sequences), Trace(schedule, tuple(states))
+
+    def backward(self, operands: Operands, trace: Trace, gradients: Results) -> Operands:
+        """Return the operands' gradients, given the results'."""
+        inputs, _, weights = operands
+        backend, schedule = self.backend, trace.schedule
+        inputs = _as_table(inputs)
+        d_outputs = [_as_table(d) for d in gradients.sequences]
+        transposed = ops.transpose(weights.kernel), ops.transpose(weights.recurrent_kernel)
+
+        def run(carry: Any, tiles: Sequence[Tensor]) -> tuple[Any, Sequence[Tensor]]:
+            tables, d_weights = carry
+            steps, busy, rows, *states = tiles
+            d_inputs, d_state, d_weights = self._backward_round(
+                weights,
+                transposed,
+                backend.take(inputs, steps),
+                busy,
+                tuple(states),
+                tuple(backend.take(d, steps) for d in d_outputs),
+                self._load(tables, rows),
+                d_weights,
+            )
+            return (self._store(tables, rows, d_state), d_weights), [d_inputs]
+
+        (tables, d_weights), (d_inputs,) = backend.scan(
+            run,
+            (_with_idle_row(gradients.state), Weights(*map(ops.zeros_like, weights))),
+            (schedule.steps, schedule.busy, schedule.rows, *trace.states),
+            [(*ops.shape(schedule.steps)[1:], inputs.shape[-1])],
+            schedule.rounds,
+            reverse=True,
+        )
+        d_inputs = backend.take(_as_table(d_inputs), schedule.slots)
+        return Operands(d_inputs, _without_idle_row(tables), d_weights)
+
+    def _run_round(
+        self, weights: Weights, inputs: Tensor, busy: Tensor, state: State, trace: bool
+    ) -> tuple[State, Sequence[Tensor]]:
+        project = self.cell.project(weights)
+        busy = ops.expand_dims(busy, 2)
+
+        def step(before: State, slots: Sequence[Tensor]) -> tuple[State, Sequence[Tensor]]:
+            x, busy = slots
+            after = self.cell.update(project(x, before[0]), before)
+            after = tuple(ops.where(busy, new, old) for new, old in zip(after, before, strict=True))
+            return after, after[: self.sequences] + (before if trace else ())
+
+        emits = [ops.shape(state[0])] * self._kept_count(trace)
+        return self.backend.scan(step, state, (ops.where(busy, inputs, 0.0), busy), emits)
+
+    def _differentiate_round(
+        self,
+        weights: Weights,
+        transposed: tuple[Tensor, Tensor],
+        inputs: Tensor,
+        busy: Tensor,
+        states: State,
+        d_outputs: tuple[Tensor, ...],
+        d_state: State,
+        d_weights: Weights,
+    ) -> tuple[Tensor, State, Weights]:
+        span, lanes = ops.shape(busy)
+        busy = ops.expand_dims(busy, 2)
+        x, h = _as_table(ops.where(busy, inputs, 0.0)), _as_table(states[0])
+        gates = [
+            ops.reshape(part, (span, lanes, part.shape[-1]))
+            for part in self.cell.project(weights)(x, h)
+        ]
+
+        def step(d_after: State, slots: Sequence[Any]) -> tuple[State, Sequence[Tensor]]:
+            busy, gates, before, d_outputs = slots
+            d_new = [*d_after]
+            for d_output in d_outputs:
+                d_new[0] = d_new[0] + d_output
+            d_gates, d_before = self.backend.vjp(self.cell.update, (gates, before), tuple(d_new))
+            d_gates = [ops.where(busy, d, 0.0) for d in d_gates]
+            d_before = (d_before[0] + d_gates[-1] @ transposed[1], *d_before[1:])
+            kept = zip(d_before, d_after, strict=True)
+            return tuple(ops.where(busy, new, old) for new, old in kept), d_gates
+
+        d_state, d_gates = self.backend.scan(
+            step,
+            d_state,
+            (busy, gates, states, d_outputs),
+            [(lanes, part.shape[-1]) for part in gates],
+            reverse=True,
+        )
+        d_x, d_h = _as_table(d_gates[0]), _as_table(d_gates[-1])
+        d_weights = Weights(
+            d_weights.kernel + ops.transpose(x) @ d_x,
+            d_weights.recurrent_kernel + ops.transpose(h) @ d_h,
+            d_weights.bias + ops.sum(d_x, axis=0),
+            d_weights.recurrent_bias + (ops.sum(d_h, axis=0) if len(d_gates) > 1 else 0.0),
+        )
+        return ops.reshape(d_x @ transposed[0], ops.shape(inputs)), d_state, d_weights
+
+    def _kept_count(self, trace: bool) -> int:
+        return self.sequences + trace * self.cell.state_count
+
+    def _load(self, tables: State, rows: Tensor) -> State:
+        return tuple(self.backend.take(table, rows) for table in tables)
+
+    def _store(self, tables: State, rows: Tensor, state: State) -> State:
+        return tuple(self.backend.put(t, rows, s) for t, s in zip(tables, state, strict=True))
+
+
+def _as_table(x: Tensor) -> Tensor:
+    return ops.reshape(x, (-1, x.shape[-1]))
+
+
+def _with_idle_row(state: State) -> State:
+    return tuple(ops.pad(part, ((0, 1), (0, 0))) for part in state)
+
+
+def _without_idle_row(tables: State) -> State:
+    return tuple(table[:-1] for table in tables)

@@ -1,0 +1,201 @@
+"""The fast path on JAX."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import keras
+from jax import lax
+from jax import numpy as jnp
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from keras_prep.recurrence.cells import Cell, Operands, Results, Task, Weights
+from keras_prep.recurrence.lanes import Recurrence, Step, Trace
+from keras_prep.typing import Tensor
+
+SPAN, SHARE = 16, 4
+
+
+def accepts(inputs: Tensor, mask: Tensor) -> bool:
+    """Whether the fast path can take this batch."""
+    # An export's sizes are symbols, and the schedule needs numbers.
+    if not all(isinstance(size, int) and size > 0 for size in inputs.shape):
+        return False
+    distribution = keras.distribution.distribution()
+    if distribution is not None and not (
+        isinstance(distribution, keras.distribution.DataParallel)
+        and inputs.shape[0] % distribution.device_mesh.devices.size == 0
+    ):
+        return False
+    return bool(jax.default_backend() == "cpu")
+
+
+def run(task: Task, operands: Operands, mask: Tensor) -> Results:
+    """Run the cell over the real steps."""
+    function = _differentiable(task.cell, task.reverse, task.sequences)
+    distribution = keras.distribution.distribution()
+    if distribution is not None:
+        # Each device schedules its own rows.
+        rows, whole = jax.P(distribution.batch_dim_name), jax.P()
+        function = jax.shard_map(
+            function,
+            mesh=distribution.device_mesh.backend_mesh,
+            in_specs=(Operands(rows, rows, whole), rows),
+            out_specs=rows,
+            check_vma=False,
+        )
+    return function(operands, mask)
+
+
+@functools.cache
+def _differentiable(cell: Cell, reverse: bool, sequences: bool) -> Callable[..., Results]:
+    """Join a recurrence's passes into a function that JAX can transform in every way.
+
+    `jax.custom_vjp` would rule out forward mode. So the tangent is a primitive of its own, whose
+    transpose is the fast backward pass; all other derivatives are the plain definition's.
+    """
+    recurrence = Recurrence(_Backend(), cell, reverse, sequences)
+
+    def defined_jvp(operands: Operands, mask: Tensor, tangents: Operands) -> Any:
+        return jax.jvp(lambda o: recurrence.define(o, mask), (operands,), (tangents,))[1]
+
+    def defined_vjp(operands: Operands, mask: Tensor, gradients: Results) -> Any:
+        return jax.vjp(lambda o: recurrence.define(o, mask), operands)[1](gradients)[0]
+
+    @jax.custom_jvp
+    def traced_forward(operands: Operands, mask: Tensor) -> tuple[Results, Trace]:
+        return recurrence.forward(operands, mask, trace=True)
+
+    @traced_forward.defjvp
+    def _(primals: Any, tangents: Any) -> Any:
+        results, trace = traced_forward(*primals)
+        # The trace only saves work: no derivative is taken through it.
+        return (results, trace), (defined_jvp(*primals, tangents[0]), jax.tree.map(_zero, trace))
+
+    @jax.custom_jvp
+    def backward(operands: Operands, mask: Tensor, trace: Trace, gradients: Results) -> Operands:
+        return recurrence.backward(operands, trace, gradients)
+
+    @backward.defjvp
+    def _(primals: Any, tangents: Any) -> Any:
+        operands, mask, _, gradients = primals
+        return jax.jvp(
+            lambda o, g: defined_vjp(o, mask, g), (operands, gradients), (tangents[0], tangents[3])
+        )
+
+    @jax.custom_jvp
+    def forward(operands: Operands, mask: Tensor) -> Results:
+        return recurrence.forward(operands, mask, trace=False)[0]
+
+    @forward.defjvp
+    def _(primals: Any, tangents: Any) -> Any:
+        results, trace = traced_forward(*primals)
+        return results, _linear(
+            lambda fixed, tangents: defined_jvp(*fixed[:2], tangents),
+            lambda fixed, gradients: backward(*fixed, gradients),
+            (*primals, trace),
+            tangents[0],
+            results,
+        )
+
+    return jax.jit(forward)  # type: ignore[no-any-return]
+
+
+def _zero(x: Tensor) -> Any:
+    return ad.instantiate_zeros(ad.Zero(jax.typeof(x).to_tangent_aval()))
+
+
+def _linear(
+    apply: Callable[[Any, Any], Any],
+    transpose: Callable[[Any, Any], Any],
+    fixed: Any,
+    varying: Any,
+    like: Any,
+) -> Any:
+    """Return `apply(fixed, varying)`, which is linear in `varying` and is shaped `like`."""
+    leaves, structure = jax.tree.flatten((fixed, varying))
+    like, result_structure = jax.tree.flatten(like)
+    fixed_count = len(jax.tree.leaves(fixed))
+
+    def flat_apply(*leaves: Tensor) -> Any:
+        return jax.tree.leaves(apply(*structure.unflatten(leaves)))
+
+    def flat_transpose(cotangents: Sequence[Tensor], *leaves: Tensor) -> Any:
+        cotangents = result_structure.unflatten(map(ad.instantiate_zeros, cotangents))
+        gradients = jax.tree.leaves(transpose(structure.unflatten(leaves)[0], cotangents))
+        return [None] * fixed_count + [
+            gradient if ad.is_undefined_primal(leaf) else None
+            for gradient, leaf in zip(gradients, leaves[fixed_count:], strict=True)
+        ]
+
+    results = _linear_p.bind(
+        *leaves, apply=flat_apply, transpose=flat_transpose, types=tuple(map(jax.typeof, like))
+    )
+    return result_structure.unflatten(results)
+
+
+def _apply(*leaves: Tensor, apply: Any, **_: Any) -> Any:
+    return apply(*leaves)
+
+
+def _apply_jvp(leaves: Any, tangents: Any, *, apply: Any, **_: Any) -> Any:
+    return jax.jvp(apply, tuple(leaves), tuple(map(ad.instantiate_zeros, tangents)))
+
+
+def _apply_batched(leaves: Any, axes: Any, *, apply: Any, **_: Any) -> Any:
+    results = jax.vmap(apply, tuple(axes))(*leaves)
+    return results, [0] * len(results)
+
+
+_linear_p = Primitive("keras_prep_linear")
+_linear_p.multiple_results = True
+_linear_p.def_impl(_apply)
+_linear_p.def_abstract_eval(lambda *_, types, **__: types)
+mlir.register_lowering(_linear_p, mlir.lower_fun(_apply))
+ad.primitive_jvps[_linear_p] = _apply_jvp
+ad.primitive_transposes[_linear_p] = lambda *args, transpose, **_: transpose(*args)
+batching.primitive_batchers[_linear_p] = _apply_batched
+
+
+class _Backend:
+    def tile_shape(self, batch: int, time: int, weights: Weights) -> tuple[int, int]:
+        tiles = -(-time // SPAN)
+        return -(-time // tiles), min(batch, max(4, min(batch // SHARE, 64)))
+
+    def scan(
+        self,
+        step: Step,
+        carry: Any,
+        xs: Sequence[Any],
+        emits: Sequence[Sequence[int]],
+        count: Tensor = None,
+        reverse: bool = False,
+    ) -> tuple[Any, Sequence[Tensor]]:
+        if count is None:
+            return lax.scan(step, carry, xs, reverse=reverse)  # type: ignore[no-any-return]
+
+        def body(done: Tensor, loop: Any) -> Any:
+            index = count - 1 - done if reverse else done
+            carry, ys = step(loop[0], [x[index] for x in xs])
+            return carry, [
+                lax.dynamic_update_index_in_dim(stack, y, index, 0)
+                for stack, y in zip(loop[1], ys, strict=True)
+            ]
+
+        dtype = jax.tree.leaves(carry)[0].dtype
+        stacks = [jnp.zeros((len(xs[0]), *shape), dtype) for shape in emits]
+        return lax.fori_loop(0, count, body, (carry, stacks))  # type: ignore[no-any-return]
+
+    def take(self, table: Tensor, indices: Tensor) -> Tensor:
+        return table.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+    def put(self, table: Tensor, indices: Tensor, values: Tensor) -> Tensor:
+        return table.at[indices].set(values, mode="promise_in_bounds", wrap_negative_indices=False)
+
+    def vjp(self, function: Callable[..., Any], primals: Sequence[Any], cotangents: Any) -> Any:
+        return jax.vjp(function, *primals)[1](cotangents)
+
+    def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return function

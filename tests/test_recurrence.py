@@ -1,0 +1,228 @@
+"""The fast recurrences against the portable path, and against the stock layer on unpadded rows."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from keras import layers, ops, tree
+
+from keras_prep import recurrence
+from keras_prep.recurrence import fast, portable, schedule
+from tests.support import (
+    BACKEND,
+    LAYOUTS,
+    assert_close,
+    gradients,
+    make_mask,
+    random,
+    randomize,
+    to_numpy,
+)
+
+FEATURES, UNITS, STEPS = 2, 3, 37
+# Long enough for rows to span several tiles and to wrap from one lane into the next.
+LENGTHS = [37, 0, 20, 35, 1, 17, 33, 16, 36]
+MASK = make_mask(LENGTHS, STEPS, LAYOUTS * 3)
+EVERYTHING = {"return_sequences": True, "return_state": True}
+
+
+def built(layer, batch=None):
+    layer.build((batch, None, FEATURES))
+    return randomize(layer)
+
+
+def batch_for(mask, seed=0):
+    return np.where(mask[..., None], random(*mask.shape, FEATURES, seed=seed), np.float32("nan"))
+
+
+def run_fast(layer, x, mask, state=None, training=None):
+    with mock.patch.object(portable, "run", side_effect=AssertionError("not the fast path")):
+        return run(layer, x, mask, state, training)
+
+
+def run_portable(layer, x, mask, state=None, training=None):
+    with mock.patch.object(fast, "run", portable.run):
+        return run(layer, x, mask, state, training)
+
+
+def run(layer, x, mask, state=None, training=None):
+    x, mask = ops.convert_to_tensor(x), ops.convert_to_tensor(mask)
+    state = state and [ops.convert_to_tensor(part) for part in state]
+    return recurrence.run(layer, x, mask, state or None, training)
+
+
+def score(results):
+    """A number that depends on every result, each entry differently."""
+    return sum(
+        ops.sum(ops.sin(y) * ops.convert_to_tensor(random(*y.shape, seed=seed)))
+        for seed, y in enumerate(tree.flatten(results))
+    )
+
+
+CASES = {
+    "lstm": (lambda: layers.LSTM(UNITS, **EVERYTHING), 2),
+    "lstm_last": (lambda: layers.LSTM(UNITS), 2),
+    "lstm_backwards": (lambda: layers.LSTM(UNITS, go_backwards=True, **EVERYTHING), 0),
+    "cell_without_bias": (lambda: layers.RNN(layers.LSTMCell(UNITS, use_bias=False)), 0),
+    "gru_both_ways": (lambda: layers.Bidirectional(layers.GRU(UNITS, **EVERYTHING)), 2),
+    "simple_backwards": (lambda: layers.SimpleRNN(UNITS, go_backwards=True), 1),
+    "other_activations": (
+        lambda: layers.LSTM(
+            UNITS, activation="softsign", recurrent_activation="hard_sigmoid", return_state=True
+        ),
+        2,
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_results_and_gradients_equal_the_portable_path(case):
+    make, state_count = CASES[case]
+    layer = built(make())
+    x = batch_for(MASK)
+    state = [random(len(MASK), UNITS, seed=seed) for seed in range(state_count)]
+
+    def evaluate(path):
+        def loss(x, *state):
+            return score(path(layer, x, MASK, state, training=True))
+
+        return path(layer, x, MASK, state, True), gradients(loss, [x, *state], layer.weights)
+
+    actual, expected = evaluate(run_fast), evaluate(run_portable)
+    assert type(actual[0]) is type(expected[0])
+    assert_close(actual, expected, 5e-5)
+
+
+def test_a_gradient_outside_training_is_the_same():
+    layer = built(layers.LSTM(UNITS))
+    x = batch_for(MASK)
+    training, inference = (
+        gradients(lambda x, mode=mode: score(run_fast(layer, x, MASK, None, mode)), [x])
+        for mode in (True, False)
+    )
+    assert_close(inference, training)
+
+
+def lstm_in_numpy(layer, row):
+    """The outputs and the last state of an LSTM on one unpadded row."""
+    kernel, recurrent_kernel, bias = (w.astype("float64") for w in layer.get_weights())
+    h = c = np.zeros(UNITS)
+    outputs = np.empty((len(row), UNITS))
+    for step, projected in enumerate(row @ kernel + bias):
+        gates = (projected + h @ recurrent_kernel).reshape(4, UNITS)
+        write, keep, _, read = 1 / (1 + np.exp(-gates))
+        c = keep * c + write * np.tanh(gates[2])
+        outputs[step] = h = read * np.tanh(c)
+    return outputs, h, c
+
+
+def assert_equals_numpy(layer, mask, rows=None):
+    x = batch_for(mask)
+    outputs, h, c = to_numpy(run(layer, x, mask))
+    assert outputs.shape == (*mask.shape, UNITS)
+    assert h.shape == c.shape == (len(mask), UNITS)
+    assert not outputs[~mask].any()
+    for row in rows or range(len(mask)):
+        actual = outputs[row, mask[row]], h[row], c[row]
+        assert_close(actual, lstm_in_numpy(layer, x[row, mask[row]]))
+
+
+@given(st.lists(st.integers(0, STEPS), min_size=9, max_size=9), st.sampled_from(LAYOUTS))
+def test_any_lengths_equal_numpy(lengths, layout):
+    layer = built(layers.LSTM(UNITS, **EVERYTHING))
+    assert_equals_numpy(layer, make_mask(lengths, STEPS, layout))
+
+
+@pytest.mark.parametrize(
+    ("lengths", "steps", "rows"),
+    [
+        ([], 5, None),
+        ([0] * 9, STEPS, None),
+        ([1, 0], 1, None),
+        ([3, 20_000], 100_000, None),
+        ([0, 5, 20, 17] * 2500, 20, [0, 1, 5002, 9999]),
+    ],
+    ids=["no_rows", "empty_rows", "one_step", "long", "wide"],
+)
+def test_extreme_shapes(lengths, steps, rows):
+    layer = built(layers.LSTM(UNITS, **EVERYTHING))
+    assert_equals_numpy(layer, make_mask(lengths, steps, "gaps"), rows)
+
+
+def test_a_row_of_nan_leaves_the_others_alone():
+    layer = built(layers.LSTM(UNITS))
+    x = batch_for(MASK)
+    spoiled = np.concatenate([np.full_like(x[:1], np.nan), x[1:]])
+
+    def evaluate(x):
+        (gradient,) = gradients(lambda x: score(run_fast(layer, x, MASK, None, True)[1:]), [x])
+        return run_fast(layer, x, MASK, None, True)[1:], gradient[1:]
+
+    assert_close(evaluate(spoiled), evaluate(x))
+
+
+def test_stateful_layers_carry_their_state():
+    def two_batches(path):
+        layer = built(layers.LSTM(UNITS, stateful=True), batch=len(MASK))
+        masks = [MASK, MASK[::-1].copy()]
+        outputs = [path(layer, batch_for(mask), mask, None, True) for mask in masks]
+        return outputs, [state.value for state in layer.states]
+
+    assert_close(two_batches(run_fast), two_batches(run_portable))
+
+
+def test_input_dropout_draws_what_the_stock_layer_draws():
+    def two_calls(path):
+        layer = built(layers.LSTM(UNITS, dropout=0.5, seed=7))
+        return [to_numpy(path(layer, batch_for(MASK), MASK, None, True)) for _ in range(2)]
+
+    first, second = two_calls(run_fast)
+    assert not np.allclose(first, second)
+    assert_close([first, second], two_calls(run_portable))
+
+
+class DoubledCell(layers.SimpleRNNCell):
+    def call(self, sequence, states, training=False):
+        return super().call(2 * sequence, states, training)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: layers.RNN(DoubledCell(UNITS)),
+        lambda: layers.RNN([layers.GRUCell(UNITS), layers.GRUCell(UNITS)]),
+        lambda: layers.SimpleRNN(UNITS, activation=lambda x: x),
+        lambda: layers.GRU(UNITS, reset_after=False),
+        lambda: layers.LSTM(UNITS, recurrent_dropout=0.5),
+        lambda: layers.LSTM(UNITS, dropout=0.5, implementation=1),
+        lambda: layers.LSTM(UNITS, dtype="mixed_float16"),
+    ],
+)
+def test_other_layers_take_the_portable_path(make):
+    with mock.patch.object(portable, "run") as fallback:
+        assert run(built(make()), batch_for(MASK), MASK, None, True) is fallback.return_value
+
+
+@given(
+    st.lists(st.lists(st.booleans(), min_size=11, max_size=11), min_size=7, max_size=7),
+    st.booleans(),
+)
+@pytest.mark.skipif(BACKEND == "torch", reason="torch has no use for this schedule")
+def test_the_schedule_runs_each_row_in_order_in_the_fewest_rounds(mask, reverse):
+    mask, span, lanes = np.array(mask), 2, 3
+
+    def put(table, indices, values):
+        return ops.scatter_update(table, ops.expand_dims(indices, 1), values)
+
+    plan = schedule.plan(ops.convert_to_tensor(mask), reverse, span, lanes, put)
+    rounds, _, steps, busy, rows = to_numpy(tuple(plan))
+    tiles = -(-mask.sum(1) // span)
+    assert rounds == max(tiles.max(), -(-tiles.sum() // lanes))
+    for row in range(len(mask)):
+        its_rounds, its_lanes = np.nonzero(rows[:rounds] == row)
+        assert len(set(its_rounds)) == tiles[row]
+        ran = steps[its_rounds, :, its_lanes][busy[its_rounds, :, its_lanes]]
+        expected = np.flatnonzero(mask[row]) + row * mask.shape[1]
+        assert ran.tolist() == expected[:: -1 if reverse else 1].tolist()
