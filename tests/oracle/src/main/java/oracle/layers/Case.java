@@ -39,6 +39,7 @@ final class Case {
   private final List<INDArray> inputs = new ArrayList<>();
   private final List<INDArray> masks = new ArrayList<>();
   private final Random random;
+  private INDArray lossMask;
   private int references;
   private int batch = Padding.BATCH;
 
@@ -59,6 +60,12 @@ final class Case {
   /** The batch size of the network's input, which DL4J hands to every preprocessor. */
   Case batch(int size) {
     batch = size;
+    return this;
+  }
+
+  /** Sends back no gradient at the padded steps of an NCW output, as a masked loss would. */
+  Case maskedLoss(Padding padding) {
+    lossMask = padding.mask();
     return this;
   }
 
@@ -86,8 +93,12 @@ final class Case {
     return format == RNNFormat.NCW ? new long[] {batch, features, time} : new long[] {batch, time, features};
   }
 
-  /** Values in (-1, 1), all different and none zero, so that a misplaced one shows. */
   INDArray values(long... shape) {
+    return values(random, shape);
+  }
+
+  /** Values in (-1, 1), all different and none zero, so that a misplaced one shows. */
+  private static INDArray values(Random random, long... shape) {
     List<Integer> pool = new ArrayList<>(IntStream.range(-999, 1000).filter(i -> i != 0).boxed().toList());
     Collections.shuffle(pool, random);
     float[] data = new float[(int) Arrays.stream(shape).reduce(1, Math::multiplyExact)];
@@ -146,7 +157,11 @@ final class Case {
     if (vertex.hasLayer() && vertex.getLayer().numParams() > 0) {
       Map<String, Object> weights = new TreeMap<>();
       new TreeMap<>(vertex.getLayer().paramTable())
-          .forEach((name, weight) -> weights.put(name, json(weight.assign(values(weight.shape())))));
+          .forEach((name, weight) -> {
+            // The same in every case, so that the Python tests compile each layer once.
+            weight.assign(values(new Random(name.hashCode()), weight.shape()));
+            weights.put(name, json(weight));
+          });
       record.put("weights", weights);
     }
 
@@ -190,6 +205,9 @@ final class Case {
   private INDArray forwardStep(Supplier<INDArray> step) {
     INDArray output = attempt("forward", step);
     INDArray gradient = output == null ? null : values(output.shape());
+    if (gradient != null && lossMask != null) {
+      gradient = gradient.mul(Nd4j.expandDims(lossMask, 1));
+    }
     record.put("output", json(output));
     record.put("output_gradient", json(gradient));
     return gradient;
