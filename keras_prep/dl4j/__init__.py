@@ -1,0 +1,27 @@
+"""Load networks that Deeplearning4j saved, as Keras models.
+
+A file goes through three stages: `read` unpacks the archive, `describe` makes one description of
+the network from any version's JSON, and `convert` builds the model. `layers` holds the Keras
+classes that only loaded networks need.
+"""
+
+from keras_prep.dl4j.convert.node import Node
+from keras_prep.dl4j.convert.registry import converter
+from keras_prep.dl4j.convert.signal import Signal
+from keras_prep.dl4j.describe.config import Config
+from keras_prep.dl4j.errors import MissingFactError, TrainingWarning, UnsupportedError
+from keras_prep.dl4j.loader import load_model
+from keras_prep.dl4j.report import ModelReport, inspect_model
+
+__all__ = [
+    "Config",
+    "MissingFactError",
+    "ModelReport",
+    "Node",
+    "Signal",
+    "TrainingWarning",
+    "UnsupportedError",
+    "converter",
+    "inspect_model",
+    "load_model",
+]

@@ -1,0 +1,1 @@
+"""Stage three: a Keras model from the description and the parameters."""

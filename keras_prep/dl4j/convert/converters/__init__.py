@@ -1,0 +1,25 @@
+"""The converters of DL4J's own classes. Importing a module registers those in it."""
+
+from keras_prep.dl4j.convert.converters import (
+    convolution,
+    dense,
+    normalization,
+    pooling,
+    preprocessors,
+    recurrent,
+    resizing,
+    vertices,
+    wrappers,
+)
+
+__all__ = [
+    "convolution",
+    "dense",
+    "normalization",
+    "pooling",
+    "preprocessors",
+    "recurrent",
+    "resizing",
+    "vertices",
+    "wrappers",
+]

@@ -1,0 +1,187 @@
+"""Convolutions."""
+
+import math
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_prep.dl4j.convert.converters.pooling import shrink_mask
+from keras_prep.dl4j.convert.converters.resizing import stock_layer
+from keras_prep.dl4j.convert.layouts import Window, channel_axis
+from keras_prep.dl4j.convert.node import Node
+from keras_prep.dl4j.convert.registry import built_in
+from keras_prep.dl4j.convert.signal import Signal
+from keras_prep.dl4j.layers.same_padding import SamePadding
+from keras_prep.dl4j.read.arrays import Array
+
+MAX_DILATED_KERNEL = 2**26
+
+
+@built_in(
+    "Convolution1DLayer", "Convolution1D", "ConvolutionLayer", "Convolution2D", "Convolution3D"
+)
+def convolution(node: Node, x: Signal) -> Signal:
+    """`Conv1D`, `Conv2D`, `Conv3D`"""
+    window, inputs, filters = (
+        Window.of(node.config),
+        node.config.size("nin"),
+        node.config.size("nout"),
+    )
+    bias = _take_bias(node, filters)
+    release = node.conversion.release
+    if window.rank == 1 and not release.is_before("1.0.0-M1", "the layout of 1D kernels"):
+        kernel = node.take(*window.size, inputs, filters)
+    else:
+        kernel = _space_first(node.take(filters, inputs, *window.size))
+    arguments = {"filters": filters, "kernel_regularizer": node.regularizer()}
+    x = _convolve(node, x, window, f"Conv{window.rank}D", [kernel, *bias], arguments)
+    return shrink_mask(node, x, window) if window.rank == 1 else x
+
+
+@built_in("DepthwiseConvolution2D")
+def depthwise(node: Node, x: Signal) -> Signal:
+    """`DepthwiseConv2D`"""
+    window, inputs = Window.of(node.config), node.config.size("nin")
+    multiplier = node.config.size("depthMultiplier")
+    bias = _take_bias(node, inputs * multiplier)
+    if node.conversion.release.is_before("1.0.0-beta3", "the layout of depthwise kernels"):
+        kernel = _space_first(node.take(multiplier, inputs, *window.size))
+    else:
+        kernel = node.take(*window.size, inputs, multiplier)
+    arguments = {"depth_multiplier": multiplier, "depthwise_regularizer": node.regularizer()}
+    return _convolve(node, x, window, "DepthwiseConv2D", [kernel, *bias], arguments)
+
+
+@built_in("SeparableConvolution2D")
+def separable(node: Node, x: Signal) -> Signal:
+    """`SeparableConv2D`"""
+    window, inputs, filters = (
+        Window.of(node.config),
+        node.config.size("nin"),
+        node.config.size("nout"),
+    )
+    multiplier = node.config.size("depthMultiplier")
+    bias = _take_bias(node, filters)
+    spatial = _space_first(node.take(multiplier, inputs, *window.size))
+    pointwise = _space_first(node.take(filters, multiplier * inputs, 1, 1))
+    arguments = {
+        "filters": filters,
+        "depth_multiplier": multiplier,
+        "depthwise_regularizer": node.regularizer(),
+        "pointwise_regularizer": node.regularizer(),
+    }
+    return _convolve(node, x, window, "SeparableConv2D", [spatial, pointwise, *bias], arguments)
+
+
+@built_in("Deconvolution2D", "Deconvolution3D")
+def deconvolution(node: Node, x: Signal) -> Signal:
+    """`Conv2DTranspose`, `Conv3DTranspose`"""
+    window, inputs, filters = (
+        Window.of(node.config),
+        node.config.size("nin"),
+        node.config.size("nout"),
+    )
+    bias = _take_bias(node, filters)
+    if window.rank == 2:
+        kernel = _space_first(node.take(inputs, filters, *window.size))
+    else:
+        kernel = node.take(*window.size, filters, inputs)
+    if window.dilated:
+        kernel = _spread(node, kernel, window)
+    layer = getattr(keras.layers, f"Conv{window.rank}DTranspose")(
+        filters,
+        window.extent,
+        window.strides,
+        kernel_regularizer=node.regularizer(),
+        **_shared_arguments(node),
+    )
+    x = node.apply(layer, _prepare(node, x, window), weights=[kernel, *bias])
+
+    # Keras has made the whole output, with at least one stride's worth for the last cell.
+    cuts = []
+    for extent, stride, padding in zip(window.extent, window.strides, window.padding, strict=True):
+        if window.mode == "same":
+            excess = max(extent - stride, 0)
+            cuts.append((excess // 2, excess - excess // 2))
+        else:
+            cuts.append((padding, padding + max(stride - extent, 0)))
+    if any(map(sum, cuts)):
+        x = node.apply(stock_layer("Cropping", cuts), x, "crop")
+    return _late_softmax(node, x)
+
+
+def _convolve(
+    node: Node,
+    x: Signal,
+    window: Window,
+    name: str,
+    weights: list[Array],
+    arguments: dict[str, Any],
+) -> Signal:
+    x = _prepare(node, x, window)
+    mode, strides = window.mode, window.strides
+    if any(window.padding):
+        pairs = [(cells, cells) for cells in window.padding]
+        x = node.apply(stock_layer("ZeroPadding", pairs), x, "pad")
+
+    # Keras takes no stride with dilation, and TensorFlow no unequal ones for depthwise kernels.
+    stride_later = max(strides) > 1 and (
+        window.dilated or ("depth_multiplier" in arguments and len(set(strides)) > 1)
+    )
+    if stride_later and mode == "same":
+        x, mode = node.apply(SamePadding(window.extent, strides), x, "pad"), "valid"
+    layer = getattr(keras.layers, name)(
+        kernel_size=window.size,
+        strides=1 if stride_later else strides,
+        padding=mode,
+        dilation_rate=window.dilation if window.dilated else 1,
+        **arguments,
+        **_shared_arguments(node),
+    )
+    x = node.apply(layer, x, weights=weights)
+    if stride_later:
+        pooling = getattr(keras.layers, f"MaxPooling{window.rank}D")
+        x = node.apply(pooling(1, strides, data_format="channels_last"), x, "stride")
+    return _late_softmax(node, x)
+
+
+def _prepare(node: Node, x: Signal, window: Window) -> Signal:
+    rank = window.rank + 2
+    axis = channel_axis(node.config, rank)
+    return node.dropout(node.channels_last(x, rank, axis, node.config.size("nin")))
+
+
+def _shared_arguments(node: Node) -> dict[str, Any]:
+    activation = node.activation()
+    return {
+        "activation": None if activation == "softmax" else activation,
+        "use_bias": node.config.flag("hasBias", True),
+        "bias_regularizer": node.regularizer(bias=True),
+        "data_format": "channels_last",
+    }
+
+
+def _late_softmax(node: Node, x: Signal) -> Signal:
+    """A softmax runs along DL4J's last axis, which need not be the channels."""
+    return node.activate(x) if node.activation() == "softmax" else x
+
+
+def _take_bias(node: Node, size: int) -> list[Array]:
+    return [node.take(size)] if node.config.flag("hasBias", True) else []
+
+
+def _space_first(kernel: Array) -> Array:
+    """(a, b, *space) to (*space, b, a)."""
+    return np.ascontiguousarray(kernel.transpose(*range(2, kernel.ndim), 1, 0))
+
+
+def _spread(node: Node, kernel: Array, window: Window) -> Array:
+    """Write a dilation out as zeros: Keras cannot dilate a transposed convolution everywhere."""
+    shape = (*window.extent, *kernel.shape[-2:])
+    if math.prod(shape) > MAX_DILATED_KERNEL:
+        raise ValueError(f"Its dilated kernel is over the limit of {MAX_DILATED_KERNEL} values.")
+    spread = np.zeros(shape, kernel.dtype)
+    spread[tuple(slice(None, None, gap) for gap in window.dilation)] = kernel
+    node.note("the gaps in a dilated deconvolution's kernel are trained too")
+    return spread

@@ -1,0 +1,216 @@
+"""Graph vertices."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import keras
+
+from keras_prep import layers
+from keras_prep.dl4j.convert.converters.preprocessors import reshape
+from keras_prep.dl4j.convert.converters.wrappers import last_step
+from keras_prep.dl4j.convert.node import Node
+from keras_prep.dl4j.convert.registry import built_in
+from keras_prep.dl4j.convert.signal import Signal, axis_order
+from keras_prep.dl4j.layers.attach_mask import AttachMask
+from keras_prep.dl4j.layers.drop_mask import DropMask
+from keras_prep.dl4j.layers.reshape_batch import ReshapeBatch
+from keras_prep.typing import Tensor
+
+_OPERATIONS = {
+    "Add": keras.layers.Add,
+    "Average": keras.layers.Average,
+    "Max": keras.layers.Maximum,
+    "Product": keras.layers.Multiply,
+    "Subtract": keras.layers.Subtract,
+}
+
+
+def _align(node: Node, inputs: Sequence[Signal]) -> list[Signal]:
+    """Bring signals to the axis order of the first."""
+    if len({x.rank for x in inputs}) > 1:
+        raise ValueError(f"Its inputs differ in rank: {[x.shape for x in inputs]}.")
+    if all(x.folded for x in inputs):
+        return list(inputs)
+    first = node.arrange(inputs[0], inputs[0].axes)
+    return [first, *(node.arrange(x, first.axes) for x in inputs[1:])]
+
+
+def _position(x: Signal, axis: int) -> int:
+    """The tensor's axis for one of DL4J's."""
+    if not 0 <= axis < x.rank:
+        raise ValueError(f"It works on axis {axis}, but gets shape {x.shape}.")
+    return x.axes.index(axis)
+
+
+def _join(node: Node, layer: keras.Layer, inputs: list[Signal]) -> Signal:
+    """Apply a merging layer. A step is real if it is in any input; no mask means all are."""
+    x = node.apply(layer, inputs)
+    masks = list({id(each.mask): each.mask for each in inputs}.values())
+    if any(mask is None for mask in masks):
+        return x.with_mask(None)
+    return x if len(masks) == 1 else x.with_mask(node.call(keras.layers.Maximum(), masks, "mask"))
+
+
+@built_in("MergeVertex")
+def merge(node: Node, *inputs: Signal) -> Signal:
+    """`Concatenate`"""
+    if len(inputs) == 1:
+        return inputs[0]
+    aligned = _align(node, inputs)
+    axis = _position(aligned[0], node.config.size("mergeAxis", 1))
+    return _join(node, keras.layers.Concatenate(axis), aligned)
+
+
+@built_in("ElementWiseVertex")
+def element_wise(node: Node, *inputs: Signal) -> Signal:
+    """`Add`, `Subtract`, `Multiply`, `Average` or `Maximum`"""
+    operation = _OPERATIONS[node.config.choice("op", _OPERATIONS)]
+    return inputs[0] if len(inputs) == 1 else _join(node, operation(), _align(node, inputs))
+
+
+@built_in("SubsetVertex")
+def subset(node: Node, x: Signal) -> Signal:
+    """`Subset`"""
+    layer = layers.Subset(node.config.integer("from"), node.config.integer("to"))
+    return node.apply(layer, x if x.folded else node.arrange(x, axis_order(x.rank, 1)))
+
+
+@built_in("StackVertex")
+def stack(node: Node, *inputs: Signal) -> Signal:
+    """`Stack`"""
+
+    def stacked(tensors: list[Tensor], role: str | None = None) -> Tensor:
+        tensor = node.call(layers.Stack(), tensors, role)
+        # Sequences of different lengths come back with a Keras mask.
+        return node.call(DropMask(), tensor, "drop_mask") if len(tensor.shape) == 3 else tensor
+
+    order = axis_order(inputs[0].rank, inputs[0].channel_axis)
+    aligned = _align(node, [node.arrange(inputs[0], order), *inputs[1:]])
+    masks = [x.mask for x in aligned if x.mask is not None]
+    if 0 < len(masks) < len(inputs):
+        raise ValueError("Only some of its inputs have a mask.")
+    tensor = stacked([x.tensor for x in aligned])
+    return replace(aligned[0], tensor=tensor, mask=stacked(masks, "mask") if masks else None)
+
+
+@built_in("UnstackVertex")
+def unstack(node: Node, x: Signal) -> Signal:
+    """`Unstack`"""
+    part = node.config.integer("from"), node.config.size("stackSize")
+    x = node.apply(layers.Unstack(*part), node.arrange(x, x.axes))
+    return x if x.mask is None else x.with_mask(node.call(layers.Unstack(*part), x.mask, "mask"))
+
+
+@built_in("ScaleVertex")
+def scale(node: Node, x: Signal) -> Signal:
+    """`Rescaling`"""
+    return node.apply(keras.layers.Rescaling(node.config.number("scaleFactor")), x)
+
+
+@built_in("ShiftVertex")
+def shift(node: Node, x: Signal) -> Signal:
+    """`Rescaling`"""
+    return node.apply(keras.layers.Rescaling(1.0, node.config.number("shiftFactor")), x)
+
+
+@built_in("L2NormalizeVertex")
+def l2_normalize(node: Node, x: Signal) -> Signal:
+    """`L2Normalize`"""
+    config = node.config
+    x = node.arrange(x, x.axes)
+    axes = config.integers("dimension", minimum=1) if config.has("dimension") else ()
+    positions = [_position(x, axis) for axis in axes] or None
+    return node.apply(layers.L2Normalize(positions, config.number("eps", 1e-8)), x)
+
+
+@built_in("L2Vertex")
+def l2_distance(node: Node, first: Signal, second: Signal) -> Signal:
+    """`L2Distance`"""
+    aligned = _align(node, [node.arrange(first, first.axes), second])
+    return node.apply(layers.L2Distance(node.config.number("eps", 1e-8) or 1e-8), aligned)
+
+
+@built_in("ReshapeVertex")
+def reshape_vertex(node: Node, x: Signal) -> Signal:
+    """`Reshape`; our `ReshapeBatch` if the batch axis takes part"""
+    config = node.config
+    shape = config.integers("newShape", minimum=-1)
+    order = config.choice("reshapeOrder", ("c", "f"), "c").upper()
+    if len(shape) < 2 or 0 in shape or shape.count(-1) > 1:
+        config.reject("newShape", "two or more sizes, at most one of them -1")
+    x = node.arrange(x)
+    same_rows = math.prod(size or 0 for size in x.shape[1:]) == math.prod(shape[1:])
+    if order == "C" and same_rows:
+        result = reshape(node, x, shape[1:])
+    else:
+        result = Signal.of(node.call(ReshapeBatch(shape, order), x.tensor), mask=x.mask)
+    if x.mask is None:
+        return result
+    if config.has("maskShape"):
+        mask_shape = config.integers("maskShape", 2, minimum=-1)
+    elif (len(shape) == 3) == (len(x.mask.shape) == 3):
+        return result
+    else:
+        mask_shape = (shape[0], shape[2]) if len(shape) == 3 else (-1, 1)
+    layer = ReshapeBatch((*mask_shape, 1) if len(shape) == 3 else (-1, 1), order)
+    return result.with_mask(node.call(layer, x.mask, "mask"))
+
+
+@built_in("PreprocessorVertex")
+def preprocessor(node: Node, x: Signal) -> Signal:
+    """its preprocessor"""
+    return node.convert(node.config.child("preProcessor"), x)
+
+
+def _named_input(node: Node, key: str) -> Signal:
+    return node.conversion.inputs[node.config.choice(key, node.conversion.inputs)]
+
+
+def _under_named_mask(node: Node, x: Signal) -> Signal:
+    """These vertices assume NCW, and use a network input's mask instead of their own input's."""
+    named = node.config.has("maskArrayInputName")
+    mask = _named_input(node, "maskArrayInputName").mask if named else None
+    return node.channels_last(x, 3, 1).with_mask(mask)
+
+
+@built_in("LastTimeStepVertex")
+def last_time_step(node: Node, x: Signal) -> Signal:
+    """`LastTimeStep`"""
+    return last_step(node, _under_named_mask(node, x))
+
+
+@built_in("ReverseTimeSeriesVertex")
+def reverse_time_series(node: Node, x: Signal) -> Signal:
+    """`ReverseTimeSeries`"""
+    sequence = _under_named_mask(node, x)
+    if sequence.mask is None:
+        return node.apply(layers.ReverseTimeSeries(), sequence).with_mask(x.mask)
+    tensor = node.call(AttachMask(), [sequence.tensor, sequence.mask], "attach_mask")
+    tensor = node.call(layers.ReverseTimeSeries(), tensor)
+    return replace(sequence, tensor=node.call(DropMask(), tensor, "drop_mask"), mask=x.mask)
+
+
+@built_in("DuplicateToTimeSeriesVertex")
+def duplicate_to_time_series(node: Node, x: Signal) -> Signal:
+    """`DuplicateToTimeSeries`"""
+    reference = _named_input(node, "inputName")
+    if reference.rank != 2:  # rank 2 is a sequence of ids
+        reference = node.channels_last(reference, 3, 1)
+    tensors = [node.channels_last(x, 2, 1).tensor, reference.tensor]
+    return Signal.of(node.call(layers.DuplicateToTimeSeries(), tensors), 1, reference.mask)
+
+
+@built_in("ShapeMatchVertex")
+def shape_match(node: Node, first: Signal, *others: Signal) -> Signal:
+    """`DuplicateScalarToShape`, then the wrapped vertex"""
+    if not others:
+        raise ValueError("It takes at least two inputs.")
+    sizes = node.config.section("overrideSizeDims")
+    first = node.arrange(first, first.axes)
+    layer = layers.DuplicateScalarToShape(
+        [sizes.size(str(axis)) if sizes.has(str(axis)) else -1 for axis in first.axes]
+    )
+    scalar = replace(first, tensor=node.call(layer, [others[-1].tensor, first.tensor], "scalar"))
+    inputs = (first, *others[:-1], scalar)
+    return node.convert(node.config.child("graphVertex"), *inputs).with_mask(None)

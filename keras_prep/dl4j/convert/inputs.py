@@ -1,0 +1,82 @@
+"""The model's inputs."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import keras
+
+from keras_prep.dl4j.convert.input_layout import InputLayout
+from keras_prep.dl4j.convert.node import Node
+from keras_prep.dl4j.convert.signal import Signal, axis_order
+from keras_prep.dl4j.errors import MissingFactError
+from keras_prep.typing import Shape, Tensor
+
+InputShape = (
+    Sequence[int | None]
+    | Sequence[Sequence[int | None] | None]
+    | Mapping[str, Sequence[int | None]]
+)
+
+
+def shapes_by_input(input_shape: InputShape | None, names: Sequence[str]) -> dict[str, Shape]:
+    """Read the `input_shape` argument: one shape, one for each input, or a dict by name."""
+    given: Any = {} if input_shape is None else input_shape
+    if isinstance(given, list | tuple):
+        shapes = given if any(isinstance(each, list | tuple) for each in given) else [given]
+        given = dict(zip(names, shapes, strict=True)) if len(shapes) == len(names) else None
+    if not (
+        isinstance(given, Mapping)
+        and all(name in names and _is_shape(shape) for name, shape in given.items())
+    ):
+        raise ValueError(
+            f"input_shape should give a shape without the batch axis, such as (3, 28, 28), for "
+            f"each of the network's inputs, {list(names)}. Received: {input_shape!r}"
+        )
+    return {
+        name: tuple(size and int(size) for size in shape) for name, shape in given.items() if shape
+    }
+
+
+def _is_shape(shape: Any) -> bool:
+    return shape is None or (
+        isinstance(shape, list | tuple)
+        and len(shape) > 0
+        and all(
+            size is None or (isinstance(size, numbers.Integral) and int(size) > 0) for size in shape
+        )
+    )
+
+
+def make_input(
+    node: Node, layout: InputLayout | None, given: Shape | None, channels_last: bool
+) -> Signal:
+    """Make a data input, from the shape that the user gives or else the one the file implies."""
+    if given is not None:
+        rank = len(given) + 1
+        fits = layout is not None and len(layout.shape) == len(given)
+        axis = layout.channel_axis if layout is not None and fits else 1
+        axes = axis_order(rank, axis if channels_last else None)
+        shape = given
+    elif layout is not None:
+        axis = layout.channel_axis
+        axes = axis_order(len(layout.shape) + 1, axis if channels_last else None)
+        shape = tuple(layout.shape[each - 1] for each in axes[1:])
+    else:
+        raise MissingFactError(
+            "The file does not determine its shape. Pass input_shape.", "input_shape"
+        )
+    return Signal(keras.Input(shape, name=node.conversion.names.claim(node.name)), axes, axis)
+
+
+def add_mask_input(node: Node, x: Signal, layout: InputLayout | None) -> tuple[Signal, Tensor]:
+    """Give a sequence a (batch, time) mask input. Any other input gets None."""
+    if x.rank == 3:
+        steps = x.shape[1 if x.channel_axis == 2 else 2]
+    elif x.rank == 2 and layout is not None and layout.token_ids:
+        steps = x.shape[1]
+    else:
+        return x, None
+    mask = keras.Input((steps,), name=node.conversion.names.claim(node.name, "mask"))
+    return replace(x, mask=node.call(keras.layers.Reshape((-1, 1)), mask, "step_mask")), mask

@@ -1,0 +1,80 @@
+"""Where a layer expects its channels, and how its window moves."""
+
+from dataclasses import dataclass
+
+from keras_prep.dl4j.describe.config import Config
+
+MAX_WINDOW = 2**16
+
+_FORMAT_FIELDS = (
+    "rnnDataFormat",
+    "outputFormat",
+    "dataFormat",
+    "cnn2dDataFormat",
+    "cnn2DFormat",
+    "format",
+)
+_FORMATS = ("NCW", "NCHW", "NCDHW", "NWC", "NHWC", "NDHWC")
+
+
+def channel_axis(config: Config, rank: int) -> int:
+    """Read whichever format field a class has. Without one, channels come first."""
+    if config.has("ncdhw"):
+        return 1 if config.flag("ncdhw") else rank - 1
+    for key in _FORMAT_FIELDS:
+        if key in config.fields:
+            return rank - 1 if config.choice(key, _FORMATS, "NCW").endswith("C") else 1
+    return 1
+
+
+def spatial_rank(config: Config) -> int:
+    """The number of spatial axes of a convolution, pooling or resizing layer."""
+    return 1 if "1D" in config.kind else 3 if "3D" in config.kind else 2
+
+
+def image_shape(config: Config) -> tuple[int, ...]:
+    """The (channels, *space) that a preprocessor states. Zeros stand for any size."""
+    space = ("inputDepth", "inputHeight", "inputWidth")[-spatial_rank(config) :]
+    return tuple(config.integer(key) for key in ("numChannels", *space))
+
+
+@dataclass(frozen=True)
+class Window:
+    """The geometry of a convolution or pooling layer, with one entry per spatial axis."""
+
+    size: tuple[int, ...]
+    strides: tuple[int, ...]
+    dilation: tuple[int, ...]
+    padding: tuple[int, ...]  # on both sides; zero unless the mode is "valid"
+    mode: str  # Keras's "valid", "same" or "causal"
+
+    @classmethod
+    def of(cls, config: Config) -> "Window":
+        rank = spatial_rank(config)
+        modes = {"Truncate": "valid", "Strict": "valid", "Same": "same"}
+        if config.kind.startswith("Convolution1D"):
+            modes["Causal"] = "causal"
+        mode = modes[config.choice("convolutionMode", modes, "Truncate")]
+        window = cls(
+            config.integers("kernelSize", rank, minimum=1),
+            config.integers("stride", rank, minimum=1),
+            config.integers("dilation", rank, 1, minimum=1),
+            config.integers("padding", rank) if mode == "valid" else (0,) * rank,
+            mode,
+        )
+        if max(*window.extent, *window.strides, *window.padding) > MAX_WINDOW:
+            raise ValueError(f"Its window, stride or padding is over the limit of {MAX_WINDOW}.")
+        return window
+
+    @property
+    def rank(self) -> int:
+        return len(self.size)
+
+    @property
+    def extent(self) -> tuple[int, ...]:
+        """The cells that the window spans, dilation included."""
+        return tuple((n - 1) * gap + 1 for n, gap in zip(self.size, self.dilation, strict=True))
+
+    @property
+    def dilated(self) -> bool:
+        return self.extent != self.size

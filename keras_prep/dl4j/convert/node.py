@@ -1,0 +1,210 @@
+"""What a converter works with."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import keras
+
+from keras_prep.dl4j.convert import activations, regularization
+from keras_prep.dl4j.convert.names import Names
+from keras_prep.dl4j.convert.registry import find_converter
+from keras_prep.dl4j.convert.signal import Signal, axis_order
+from keras_prep.dl4j.convert.weights import call_with_weights
+from keras_prep.dl4j.describe.config import Config
+from keras_prep.dl4j.describe.network import Network
+from keras_prep.dl4j.describe.release import Release
+from keras_prep.dl4j.errors import MissingFactError
+from keras_prep.dl4j.layers.clear_steps import ClearSteps
+from keras_prep.dl4j.layers.expect_shape import ExpectShape
+from keras_prep.dl4j.read.arrays import Array, Parameters
+from keras_prep.layers import RnnToFeedForward
+from keras_prep.typing import Shape, Tensor
+from keras_prep.validation import differ
+
+
+@dataclass
+class Conversion:
+    """The state that all the nodes of one network share."""
+
+    network: Network
+    parameters: Parameters
+    release: Release
+    names: Names
+    inputs: dict[str, Signal] = field(default_factory=dict)
+    trained: list["Node"] = field(default_factory=list)
+    notes: dict[str, list[str]] = field(default_factory=dict)
+    transposed: dict[tuple[Any, ...], Tensor] = field(default_factory=dict)
+
+    def note(self, text: str, layer: str | None = None) -> None:
+        """Record a training setting that does not carry over."""
+        layers = self.notes.setdefault(text, [])
+        if layer is not None and layer not in layers:
+            layers.append(layer)
+
+
+@dataclass(frozen=True)
+class Node:
+    """One Java object of the network, and the means to convert it.
+
+    Attributes:
+        name: The name of its layer or vertex in DL4J.
+        config: Its saved fields.
+    """
+
+    conversion: Conversion
+    name: str
+    config: Config
+    settings: Config  # the NeuralNetConfiguration around a layer
+    frozen: bool = False
+    mask_forced: bool = False  # a wrapper has pushed the mask on a layer that would ignore it
+    role: str | None = None  # the suffix for Keras layers that are given none
+
+    def take(self, *shape: int, order: Literal["C", "F"] = "C") -> Array:
+        """Take the next parameters from the file. DL4J stores most matrices in `"F"` order."""
+        double = keras.config.dtype_policy().variable_dtype == "float64"
+        return self.conversion.parameters.take(shape, order, "float64" if double else "float32")
+
+    def skip(self, count: int) -> None:
+        """Pass over parameters that the forward pass does not use."""
+        self.conversion.parameters.skip(count)
+
+    def apply(
+        self,
+        layer: keras.Layer,
+        inputs: Signal | Sequence[Signal],
+        role: str | None = None,
+        weights: Sequence[Array] = (),
+    ) -> Signal:
+        """Add a new Keras layer, which leaves the axes of its (first) input in their order.
+
+        Args:
+            layer: The layer, not yet built.
+            inputs: A signal, or a list for a layer that takes one.
+            role: A suffix for the layer's name. Leave it out for the layer that should bear
+                DL4J's name.
+            weights: All of the layer's weights, in the order of `layer.weights`.
+        """
+        first = inputs if isinstance(inputs, Signal) else inputs[0]
+        tensors = inputs.tensor if isinstance(inputs, Signal) else [x.tensor for x in inputs]
+        tensor = self.call(layer, tensors, role, weights)
+        if len(tensor.shape) != len(first.axes):
+            return Signal.of(tensor)
+        return replace(first, tensor=tensor)
+
+    def call(
+        self,
+        layer: keras.Layer,
+        tensors: Any,
+        role: str | None = None,
+        weights: Sequence[Array] = (),
+    ) -> Tensor:
+        """Like `apply`, on bare Keras tensors."""
+        layer.name = self.conversion.names.claim(self.name, role or self.role)
+        tensor = call_with_weights(layer, tensors, weights)
+        if any(size is not None and size < 1 for size in tensor.shape):
+            raise ValueError(f"Its input is too small: the output has shape {tensor.shape}.")
+        if self.frozen:
+            layer.trainable = False
+        elif weights:
+            self.conversion.trained.append(self)
+        return tensor
+
+    def convert(self, config: Config, *inputs: Signal, **changes: Any) -> Signal:
+        """Convert an object that this one wraps."""
+        function = find_converter(config)
+        if function is None:
+            raise ValueError(f"{config.java_class!r} has no converter.")
+        try:
+            inspect.signature(function).bind(self, *inputs)
+        except TypeError:
+            raise ValueError(f"A {config.kind} cannot take {len(inputs)} inputs.") from None
+        return function(replace(self, config=config, **changes), *inputs)
+
+    def rows(self, x: Signal, size: int | None = None) -> Signal:
+        """Check that DL4J sees a matrix with `size` columns, and put those last."""
+        return self.expect(x, (size,)) if x.folded else self.channels_last(x, 2, 1, size)
+
+    def channels_last(self, x: Signal, rank: int, axis: int, size: int | None = None) -> Signal:
+        """Check that DL4J sees `rank` axes with `size` channels on `axis`, and put those last."""
+        if x.rank != rank:
+            raise ValueError(f"It takes an array of rank {rank}, but gets shape {x.shape}.")
+        x = replace(self.arrange(x, axis_order(rank, axis)), channel_axis=axis)
+        if size is not None and x.shape[axis] is None and rank == 2:
+            raise MissingFactError(
+                "The file does not determine the size of its input. Pass input_shape.",
+                "input_shape",
+            )
+        return self.expect(x, tuple(size if i == axis else None for i in range(1, rank)))
+
+    def expect(self, x: Signal, sizes: Shape) -> Signal:
+        """Check the sizes after the batch axis of DL4J's array. `None` allows any size."""
+        if x.rank != len(sizes) + 1 or any(map(differ, x.shape[1:], sizes)):
+            raise ValueError(
+                f"The sizes contradict each other: it takes shape {(None, *sizes)}, "
+                f"but gets {x.shape}."
+            )
+        if all(wanted in (None, size) for wanted, size in zip(sizes, x.shape[1:], strict=True)):
+            return x
+        shape = (None, *sizes) if x.folded else [sizes[axis - 1] for axis in x.axes[1:]]
+        return self.apply(ExpectShape(shape), x, "shape")
+
+    def arrange(self, x: Signal, axes: Sequence[int] | None = None) -> Signal:
+        """Put DL4J's axes in the given order, or in their own. Time is folded for real."""
+        if x.folded:
+            mask = x.mask if x.mask is None else self.call(RnnToFeedForward(), x.mask, "mask_fold")
+            x = Signal.of(self.call(RnnToFeedForward(), x.tensor, "fold"), 1, mask)
+            return self.arrange(x)
+        axes = tuple(range(x.rank) if axes is None else axes)
+        if axes == x.axes:
+            return x
+        dims = tuple(x.axes.index(axis) for axis in axes[1:])
+        made, key = self.conversion.transposed, (x.tensor.name, dims)
+        if key not in made:
+            made[key] = self.call(keras.layers.Permute(dims), x.tensor, "permute")
+        return replace(x, tensor=made[key], axes=axes)
+
+    def clear_masked(self, x: Signal) -> Signal:
+        """Write zeros at the masked steps or rows, if there is a mask. Time must be on axis 1."""
+        if x.mask is None:
+            return x
+        if len(x.mask.shape) > len(x.axes):
+            raise ValueError(f"A sequence's mask reaches it with an array of shape {x.shape}.")
+        return replace(x, tensor=self.call(ClearSteps(), [x.tensor, x.mask], "masked"))
+
+    def activation(self, key: str = "activationFn") -> Any:
+        """The activation in a field, as an `activation=` argument for the tensor's last axis."""
+        return activations.keras_activation(activations.activation_config(self.config, key))
+
+    def activate(
+        self, x: Signal, key: str = "activationFn", *, main: bool = False, axis: int | None = None
+    ) -> Signal:
+        """Apply the activation in a field. With `main`, the new layer bears DL4J's name.
+
+        As in DL4J, a softmax runs along the last axis of DL4J's array unless `axis` is given.
+        """
+        layer = self.activation(key)
+        if layer == "linear" and not main:
+            return x
+        if layer == "softmax":
+            position = -1 if x.folded else x.axes.index(axis or x.rank - 1)
+            layer = keras.layers.Softmax(position)
+        elif not isinstance(layer, keras.Layer):
+            layer = keras.layers.Activation(layer)
+        return self.apply(layer, x, None if main else "activation")
+
+    def dropout(self, x: Signal, *, main: bool = False) -> Signal:
+        """Apply the dropout that DL4J applies to this layer's input, if it has any."""
+        if self.frozen:
+            return x
+        layer = regularization.dropout_layer(self, x)
+        return x if layer is None else self.apply(layer, x, None if main else "dropout")
+
+    def regularizer(self, *, bias: bool = False) -> keras.Regularizer | None:
+        """The L1 and L2 penalty of this layer's weights, or of its bias."""
+        return None if self.frozen else regularization.regularizer(self, bias)
+
+    def note(self, text: str) -> None:
+        """Record a training setting of this layer that does not carry over."""
+        self.conversion.note(text, self.name)

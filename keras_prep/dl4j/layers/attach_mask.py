@@ -1,0 +1,36 @@
+"""The `AttachMask` layer."""
+
+from typing import Any
+
+from keras import ops
+
+from keras_prep import masks
+from keras_prep.layers.base import WeightlessLayer
+from keras_prep.serialization import serializable
+from keras_prep.typing import Shape, Tensor
+
+
+@serializable
+class AttachMask(WeightlessLayer):
+    """Takes `[x, step_mask]` and returns `x` under that mask as a Keras mask.
+
+    Args:
+        keep_first_step: Whether step 0 always counts as real. DL4J's `LastTimeStepVertex` falls
+            back on that step for an empty row.
+    """
+
+    def __init__(self, keep_first_step: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.keep_first_step = keep_first_step
+
+    def call(self, inputs: list[Tensor]) -> Tensor:
+        return ops.copy(inputs[0])  # the mask must not land on the caller's tensor
+
+    def compute_mask(self, inputs: list[Tensor], previous_mask: Any = None) -> Tensor:
+        mask = ops.not_equal(ops.squeeze(inputs[1], -1), 0)
+        if not self.keep_first_step:
+            return mask
+        return ops.logical_or(mask, ops.equal(masks.positions(mask), 0))
+
+    def compute_output_shape(self, input_shape: list[Shape]) -> Shape:
+        return tuple(input_shape[0])

@@ -1,0 +1,112 @@
+"""The loss functions of DL4J."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_prep.serialization import serializable
+from keras_prep.typing import Tensor
+
+_EPSILON = 1e-5  # ND4J's EPS_THRESHOLD
+
+
+def _cross_entropy(true: Tensor, predicted: Tensor) -> Tensor:
+    return -true * ops.log(ops.maximum(predicted, 1e-10))
+
+
+def _binary_cross_entropy(true: Tensor, predicted: Tensor) -> Tensor:
+    # DL4J clips the prediction, and still takes the gradient there.
+    predicted = predicted + ops.stop_gradient(
+        ops.clip(predicted, _EPSILON, 1 - _EPSILON) - predicted
+    )
+    return -true * ops.log(predicted) - (1 - true) * ops.log(1 - predicted)
+
+
+def _divergence(true: Tensor, predicted: Tensor) -> Tensor:
+    true, predicted = ops.clip(true, _EPSILON, 1), ops.clip(predicted, _EPSILON, 1)
+    return true * ops.log(true / predicted)
+
+
+def _unit(x: Tensor) -> Tensor:
+    squares = ops.sum(ops.square(x), axis=-1, keepdims=True)
+    return x * ops.rsqrt(ops.maximum(squares, _EPSILON**2))
+
+
+# Each kind's term per feature, and how the terms are reduced.
+KINDS: dict[str, tuple[Callable[[Tensor, Tensor], Tensor], Any]] = {
+    "BinaryXENT": (_binary_cross_entropy, ops.sum),
+    "CosineProximity": (lambda t, p: -_unit(t) * _unit(p), ops.sum),
+    "Hinge": (lambda t, p: ops.relu(1 - t * p), ops.sum),
+    "KLD": (_divergence, ops.sum),
+    "L1": (lambda t, p: ops.abs(p - t), ops.sum),
+    "L2": (lambda t, p: ops.square(p - t), ops.sum),
+    "MAE": (lambda t, p: ops.abs(p - t), ops.mean),
+    "MAPE": (lambda t, p: 100 * ops.abs((t - p) / t), ops.mean),
+    "MCXENT": (_cross_entropy, ops.sum),
+    "MSE": (lambda t, p: ops.square(p - t), ops.mean),
+    "MSLE": (lambda t, p: ops.square(ops.log1p(p) - ops.log1p(t)), ops.mean),
+    "Poisson": (lambda t, p: p - t * ops.log(p), ops.sum),
+    "SparseMCXENT": (_cross_entropy, ops.sum),
+    "SquaredHinge": (lambda t, p: ops.square(ops.relu(1 - t * p)), ops.sum),
+    "Wasserstein": (lambda t, p: t * p, ops.mean),
+}
+
+
+@serializable
+class DL4JLoss(keras.losses.Loss):
+    """A DL4J loss: summed over steps or pixels, and averaged over the batch.
+
+    DL4J's label mask is `sample_weight` here, of shape (batch, time).
+
+    Args:
+        kind: DL4J's class name without `Loss`, such as `"MCXENT"`.
+        axis: The axis of the features.
+        weights: One weight per feature.
+        scale: With `offset`, maps labels and predictions to `x * scale + offset` first, which is
+            how a normalizer's labels were seen in training. Both broadcast against the labels.
+        offset: See `scale`.
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        axis: int = -1,
+        weights: Sequence[float] | None = None,
+        scale: Any = None,
+        offset: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if kind not in KINDS:
+            raise ValueError(f"`kind` must be one of {', '.join(KINDS)}. Received: {kind!r}")
+        self.kind = kind
+        self.axis = axis
+        self.weights = weights
+        self.scale = scale
+        self.offset = offset
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        if len(y_true.shape) < len(y_pred.shape):
+            y_true = ops.expand_dims(y_true, self.axis)
+        if self.scale is not None:
+            scale, offset = ops.array(self.scale, self.dtype), ops.array(self.offset, self.dtype)
+            y_true, y_pred = y_true * scale + offset, y_pred * scale + offset
+        y_true, y_pred = ops.moveaxis(y_true, self.axis, -1), ops.moveaxis(y_pred, self.axis, -1)
+        if self.kind == "SparseMCXENT":
+            classes = ops.cast(ops.squeeze(y_true, -1), "int32")
+            y_true = ops.one_hot(classes, y_pred.shape[-1], dtype=self.dtype)
+        term, reduce = KINDS[self.kind]
+        terms = term(y_true, y_pred)
+        if self.weights is not None:
+            terms = terms * ops.array(self.weights, self.dtype)
+        losses = reduce(terms, axis=-1)
+        # Keras averages over every axis that is left, and DL4J over the batch only.
+        for size in ops.shape(losses)[1:]:
+            losses = losses * ops.cast(size, self.dtype)
+        return losses
+
+    def get_config(self) -> dict[str, Any]:
+        names = ("kind", "axis", "weights", "scale", "offset")
+        return {**super().get_config(), **{name: getattr(self, name) for name in names}}

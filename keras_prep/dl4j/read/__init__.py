@@ -1,0 +1,1 @@
+"""Stage one: the zip archive and the binary entries in it."""

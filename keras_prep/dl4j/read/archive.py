@@ -1,0 +1,109 @@
+"""The zip file that `ModelSerializer` writes."""
+
+import io
+import json
+import lzma
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import PurePosixPath
+from typing import IO, Any
+
+from keras_prep.dl4j.read.arrays import JavaStream, Parameters
+from keras_prep.dl4j.read.normalizer import Normalizer, read_normalizer
+
+Source = str | os.PathLike[str] | IO[bytes]
+
+MAX_CONFIGURATION_BYTES = 2**25
+MAX_NORMALIZER_BYTES = 2**26
+
+_CONFIGURATION = "configuration.json"
+_ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
+_OTHER_FORMATS = {
+    "model.weights.h5": "This is a Keras file; open it with keras.saving.load_model.",
+    "syn0.txt": "This file holds word vectors, not a network.",
+}
+
+
+class Archive:
+    """The entries of a model file. Serialised Java objects and updater state are never opened."""
+
+    def __init__(self, zipped: zipfile.ZipFile, stack: ExitStack) -> None:
+        self._zipped = zipped
+        self._stack = stack
+        # Someone who unpacks a model and zips it again often includes the folder.
+        paths = [PurePosixPath(name) for name in zipped.namelist()]
+        folders = [path.parent for path in paths if path.name == _CONFIGURATION]
+        if len(folders) > 1:
+            raise ValueError(f"The archive holds {len(folders)} networks; give it just one.")
+        if not folders:
+            hints = [_OTHER_FORMATS[path.name] for path in paths if path.name in _OTHER_FORMATS]
+            entries = [str(path) for path in paths[:5]]
+            missing = f"The archive has no {_CONFIGURATION}; its entries start with {entries}."
+            raise ValueError(f"Not a DL4J model. {hints[0] if hints else missing}")
+        self._entries = {
+            path.name: entry
+            for path, entry in zip(paths, zipped.infolist(), strict=True)
+            if path.parent == folders[0]
+        }
+
+    def configuration(self) -> Any:
+        stream = self._open(_CONFIGURATION, MAX_CONFIGURATION_BYTES)
+        # Java wrote the platform's encoding. Bytes that are not UTF-8 can only be in names.
+        text = stream.read(stream.remaining).decode("utf-8-sig", "surrogateescape")
+        try:
+            return json.loads(text)
+        except RecursionError:
+            raise ValueError(f"{_CONFIGURATION} is nested too deeply.") from None
+        except ValueError as error:
+            raise ValueError(f"{_CONFIGURATION} is not valid JSON: {error}") from None
+
+    def parameters(self) -> Parameters:
+        if "noParams.marker" in self._entries:
+            return Parameters(None)
+        return Parameters(self._open("coefficients.bin"))
+
+    def normalizer(self) -> Normalizer | None:
+        # Before normalizer.bin had a format, the normalizer was saved as a Java object.
+        for name in ("normalizer.bin", "preprocessor.bin"):
+            if name in self._entries:
+                try:
+                    return read_normalizer(self._open(name, MAX_NORMALIZER_BYTES))
+                except ValueError as error:
+                    advice = "Pass normalize=False to load the network without it."
+                    raise ValueError(f"{error} {advice}") from None
+        return None
+
+    def _open(self, name: str, limit: int | None = None) -> JavaStream:
+        if name not in self._entries:
+            raise ValueError(f"The archive has no {name}.")
+        entry = self._entries[name]
+        if limit is not None and entry.file_size > limit:
+            raise ValueError(f"{name} has {entry.file_size} bytes; the limit is {limit}.")
+        if entry.header_offset < 0:
+            raise zipfile.BadZipFile(f"{name} starts before the file does")
+        try:
+            stream = self._stack.enter_context(self._zipped.open(entry))
+        except RuntimeError as error:  # a password, or a compression method that Python lacks
+            raise ValueError(f"{name} cannot be unpacked: {error}") from None
+        return JavaStream(stream, name, entry.file_size)
+
+
+@contextmanager
+def open_archive(source: Source) -> Iterator[Archive]:
+    """Open a model file, turning damage found at any point into a `ValueError`."""
+    if not isinstance(source, str | os.PathLike) and not source.seekable():
+        source = io.BytesIO(source.read())
+    try:
+        with ExitStack() as stack:
+            try:
+                zipped = stack.enter_context(zipfile.ZipFile(source))
+            except NotImplementedError as error:
+                raise zipfile.BadZipFile(error) from None
+            yield Archive(zipped, stack)
+    except _ZIP_FAULTS as error:
+        raise ValueError(
+            f"Not a DL4J model: it is no zip archive, or a truncated or damaged one ({error})."
+        ) from None
