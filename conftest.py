@@ -1,10 +1,16 @@
-"""The names that docstring examples may use."""
+"""Set-up that the tests and the docstring examples share."""
 
 import keras
 import numpy as np
 import pytest
 
 import keras_prep
+
+if keras.backend.backend() == "jax":
+    import jax
+
+    # The tests compile thousands of tiny programs and run each once.
+    jax.config.update("jax_disable_most_optimizations", True)
 
 
 @pytest.fixture(autouse=True)

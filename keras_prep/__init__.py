@@ -1,5 +1,6 @@
 """Keras layers that are exact under padding, and a loader for Deeplearning4j models."""
 
+from keras_prep import layers, rules
 from keras_prep.layers import (
     ApplyMask,
     CnnToRnn,
@@ -12,6 +13,7 @@ from keras_prep.layers import (
     L2Distance,
     L2Normalize,
     LastTimeStep,
+    MaskZero,
     ReverseTimeSeries,
     RnnToCnn,
     RnnToFeedForward,
@@ -32,10 +34,13 @@ __all__ = [
     "L2Distance",
     "L2Normalize",
     "LastTimeStep",
+    "MaskZero",
     "ReverseTimeSeries",
     "RnnToCnn",
     "RnnToFeedForward",
     "Stack",
     "Subset",
     "Unstack",
+    "layers",
+    "rules",
 ]

@@ -45,6 +45,13 @@ class _Scope(keras.Layer):
 _scope = functools.cache(_Scope)
 
 
+def in_precision(
+    layer: keras.Layer, function: Callable[..., Any], inputs: list[Any], training: bool | None
+) -> Any:
+    """`function(*inputs)`, with the inputs and weights cast as they are in the layer's `call`."""
+    return _scope(precision(layer), layer.autocast)(inputs, function=function, training=training)
+
+
 def invoke(layer: keras.Operation, *args: Any, training: bool | None = None, **kwargs: Any) -> Any:
     """Call a built layer in its own precision, leaving masks and activity losses to the caller.
 
@@ -57,8 +64,7 @@ def invoke(layer: keras.Operation, *args: Any, training: bool | None = None, **k
         kwargs["training"] = training
     # Operation's call picks the quantized or rematerialised variant of `call`.
     function = functools.partial(keras.Operation.__call__, layer, **kwargs)
-    scope = _scope(precision(layer), layer.autocast)
-    return scope(list(args), function=function, training=training)
+    return in_precision(layer, function, list(args), training)
 
 
 class _Attach(keras.Layer):

@@ -121,10 +121,10 @@ def unpack(x: Tensor, mask: Tensor) -> Tensor:
 
 
 def shift(x: Tensor, mask: Tensor, offsets: Tensor, fill: float = 0) -> Tensor:
-    """Move each row of a right-padded batch later by its offset, which must fit its padding."""
+    """Move each row of a right-padded batch later by its offset, into the length of `mask`."""
     sources = positions(mask) - ops.expand_dims(offsets, 1)
     real = ops.logical_and(sources >= 0, sources < ops.expand_dims(lengths(mask), 1))
-    return move_steps(x, ops.maximum(sources, 0), real, fill)
+    return move_steps(x, ops.where(real, sources, 0), real, fill)
 
 
 def reverse(x: Tensor, mask: Tensor) -> Tensor:
@@ -138,3 +138,13 @@ def last_step(x: Tensor, mask: Tensor) -> Tensor:
     """Each row's last real step, or zeros for an empty row."""
     last = ops.max(ops.where(mask, positions(mask), 0), axis=1)
     return clear(take_steps(x, last), ops.any(mask, axis=1))
+
+
+def mean(x: Tensor, mask: Tensor, axes: tuple[int, ...], synchronized: bool = False) -> Tensor:
+    """The mean of the real values, keeping `axes`, which include time. `x` is zero elsewhere."""
+    weights = expand(ops.cast(mask, x.dtype), len(x.shape))
+    if synchronized:  # `moments` is the one reduction in Keras that spans replicas.
+        total, share = (ops.moments(v, list(axes), True, True)[0] for v in (x, weights))
+    else:
+        total, share = (ops.mean(v, axes, keepdims=True) for v in (x, weights))
+    return total / ops.where(share > 0, share, 1)

@@ -98,28 +98,37 @@ def mask_of(tensor):
 
 def gradients(loss_of, inputs, variables=()):
     """The gradients of `loss_of(*inputs)` by each input, then by each Keras variable."""
+    return gradients_and_extras(lambda *xs: (loss_of(*xs), []), inputs, variables)[0]
+
+
+def gradients_and_extras(function, inputs, variables=()):
+    """As `gradients`, for a function that returns a loss and some other tensors to keep."""
     inputs = [ops.convert_to_tensor(x) for x in inputs]
     if BACKEND == "tensorflow":
         import tensorflow as tf
 
         with tf.GradientTape() as tape:
             tape.watch(inputs)
-            loss = loss_of(*inputs)
+            loss, extras = function(*inputs)
         sources = inputs + [variable.value for variable in variables]
         found = tape.gradient(loss, sources, unconnected_gradients="zero")
-        return to_numpy([tf.convert_to_tensor(gradient) for gradient in found])
-    if BACKEND == "jax":
+        found = [tf.convert_to_tensor(gradient) for gradient in found]
+    elif BACKEND == "jax":
         import jax
 
         def pure(inputs, values):
             with keras.StatelessScope(state_mapping=list(zip(variables, values, strict=True))):
-                return loss_of(*inputs)
+                return function(*inputs)
 
         # One compilation costs less than compiling every operation of both passes.
-        found = jax.jit(jax.grad(pure, argnums=(0, 1)))(inputs, [v.value for v in variables])
-        return to_numpy([*found[0], *found[1]])
-    import torch
+        differentiate = jax.jit(jax.grad(pure, argnums=(0, 1), has_aux=True))
+        (by_input, by_variable), extras = differentiate(inputs, [v.value for v in variables])
+        found = [*by_input, *by_variable]
+    else:
+        import torch
 
-    inputs = [x.detach().requires_grad_() for x in inputs]
-    sources = inputs + [variable.value for variable in variables]
-    return to_numpy(list(torch.autograd.grad(loss_of(*inputs), sources, materialize_grads=True)))
+        inputs = [x.detach().requires_grad_() for x in inputs]
+        loss, extras = function(*inputs)
+        sources = inputs + [variable.value for variable in variables]
+        found = list(torch.autograd.grad(loss, sources, materialize_grads=True))
+    return to_numpy(found), to_numpy(extras)

@@ -11,6 +11,7 @@ from keras_prep.layers.flatten_rnn import FlattenRnn
 from keras_prep.layers.l2_distance import L2Distance
 from keras_prep.layers.l2_normalize import L2Normalize
 from keras_prep.layers.last_time_step import LastTimeStep
+from keras_prep.layers.mask_zero import MaskZero
 from keras_prep.layers.reverse_time_series import ReverseTimeSeries
 from keras_prep.layers.rnn_to_cnn import RnnToCnn
 from keras_prep.layers.rnn_to_feed_forward import RnnToFeedForward
@@ -30,6 +31,7 @@ __all__ = [
     "L2Distance",
     "L2Normalize",
     "LastTimeStep",
+    "MaskZero",
     "ReverseTimeSeries",
     "RnnToCnn",
     "RnnToFeedForward",

@@ -6,6 +6,8 @@ from keras import ops
 
 from keras_prep import masks
 from keras_prep.layers.base import WeightlessLayer
+from keras_prep.rules import register
+from keras_prep.rules.reshaping import Flatten
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import (
@@ -95,3 +97,6 @@ class FlattenRnn(WeightlessLayer):
             "ts_length": self.ts_length,
             "data_format": self.data_format,
         }
+
+
+register(FlattenRnn)(Flatten)

@@ -1,0 +1,109 @@
+"""The whole of what `MaskZero` does to its layer: pack the rows, apply the rules, unpack."""
+
+from typing import Any
+
+import keras
+from keras import ops, tree
+
+from keras_prep import masks
+from keras_prep.rules.graph import trace
+from keras_prep.rules.planning import Planned, has_graph
+from keras_prep.rules.timeline import Timeline, larger
+from keras_prep.rules.values import Fill, Layout, Masks, Padded, layouts_in, with_steps
+from keras_prep.typing import Tensor
+
+
+def find_sequences(layer: keras.Layer, shapes: list[Any]) -> list[bool]:
+    """Which inputs are sequences. Beside others, a fixed-width matrix is a set of features."""
+    if len(shapes) == 1:
+        return [True]
+    ids = [False] * len(shapes)
+    if has_graph(layer) and len(layer.inputs) == len(shapes):
+        graph = trace(layer)
+        embeddings = [c for c in graph.calls if isinstance(c.operation, keras.layers.Embedding)]
+        embedded = {id(call.args[0]) for call in embeddings}
+        ids = [
+            x.shape[1:] == (None,) or (id(x) in embedded and x.shape[1:] not in ((), (1,)))
+            for x in tree.flatten(graph.inputs)
+        ]
+    return [len(shape) > 2 or is_ids for shape, is_ids in zip(shapes, ids, strict=True)]
+
+
+class Plan:
+    """How to run `layer` exactly on inputs like `specs`, whose sequences have time on axis 1.
+
+    Attributes:
+        outputs: The layout of each output.
+        shortest: The number of steps below which a batch is lengthened, as some window needs them.
+    """
+
+    def __init__(
+        self,
+        layer: keras.Layer,
+        specs: Any,
+        is_sequence: list[bool],
+        mask_value: float | None,
+        **kwargs: Any,
+    ) -> None:
+        padded_with = () if mask_value is None else (mask_value,)
+        self.inputs = [
+            Layout(spec, Timeline(i), frozenset([Timeline(i)]), padded_with)
+            if is_sequence[i]
+            else Layout(spec)
+            for i, spec in enumerate(tree.flatten(specs))
+        ]
+        kwargs = tree.map_structure(
+            lambda x: Layout(x) if keras.backend.is_keras_tensor(x) else x, kwargs
+        )
+        self.planned = Planned(layer, tree.pack_sequence_as(specs, self.inputs), **kwargs)
+        self.outputs = self.planned.outputs
+        every_use = list(self.planned.walk())
+        self.packs = any(use.rule.needs_packing for use in every_use)
+        layouts = self.inputs + layouts_in([use.outputs for use in every_use])
+        self.shortest = max(timeline.shortest for x in layouts for timeline in x.origins)
+
+    def output_spec(self, output: Layout) -> keras.KerasTensor:
+        if output.timeline is None:
+            return keras.KerasTensor(output.shape, output.spec.dtype)
+        steps = self.inputs[output.timeline.source].shape[1]
+        if steps is not None and not output.timeline.keeps_positions:
+            steps = output.timeline.length(max(steps, self.shortest))
+        return with_steps(output.spec, steps)
+
+    def __call__(self, inputs: Any, real: list[Tensor], **kwargs: Any) -> list[Any]:
+        """The outputs in a flat list, each with its mask or None. `real` has the inputs' masks."""
+        tensors, inner_real = tree.flatten(inputs), list(real)
+        for i, mask in enumerate(real):
+            if self.packs and mask is not None:
+                tensors[i], inner_real[i] = self._packed(tensors[i], mask)
+        inner_masks = Masks(inner_real)
+        fill = Fill.ZEROS if self.packs else Fill.ANYTHING
+        padded = [
+            Padded(x, layout, inner_masks, fill)
+            for x, layout in zip(tensors, self.inputs, strict=True)
+        ]
+        kwargs = tree.map_structure(
+            lambda x: Padded(x, _NO_TIME, inner_masks) if ops.is_tensor(x) else x, kwargs
+        )
+        outputs = self.planned(tree.pack_sequence_as(inputs, padded), **kwargs)
+        return [self._finished(output, real) for output in tree.flatten(outputs)]
+
+    def _packed(self, x: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        if self.shortest > 1:
+            steps = ops.shape(mask)[1]
+            widths = [(0, 0), (0, larger(steps, self.shortest) - steps)]
+            if not isinstance(steps, int) or steps < self.shortest:
+                x = ops.pad(x, widths + [(0, 0)] * (len(x.shape) - 2))
+                mask = ops.pad(ops.cast(mask, "int32"), widths) > 0
+        return masks.pack(x, mask), masks.packed(mask)
+
+    def _finished(self, output: Padded, real: list[Tensor]) -> tuple[Tensor, Tensor]:
+        timeline = output.layout.timeline
+        if timeline is None or timeline.flat:
+            return output.zeroed(), None
+        if self.packs and timeline.keeps_positions:
+            return masks.unpack(output.values, real[timeline.source]), real[timeline.source]
+        return output.zeroed(), output.mask
+
+
+_NO_TIME = Layout(keras.KerasTensor(()))

@@ -1,0 +1,100 @@
+"""Choosing the rule for each use of a layer, and running it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+from keras import ops, tree
+
+from keras_prep.invocation import accepts
+from keras_prep.rules.base import Rule, is_stock, registered_rule
+from keras_prep.rules.values import Layout, Padded, layouts_in, tensors_of
+from keras_prep.typing import Tensor
+
+
+class NoTime(Rule):
+    """Any layer whose inputs have no time axis, such as the head after a pooling."""
+
+    needs_packing = False
+
+    def plan(self, *args: Any, **kwargs: Any) -> Any:
+        inputs = layouts_in((args, kwargs))
+        origins = frozenset().union(*(x.origins for x in inputs))
+        specs = self.output_spec(*args, **kwargs)
+        for spec in tree.flatten(specs):
+            if origins and (not spec.shape or spec.shape[0] not in (None, inputs[0].shape[0])):
+                self.refuse("it mixes the rows of a batch", "Apply it outside the wrapper")
+        return tree.map_structure(lambda spec: Layout(spec, None, origins), specs)
+
+    def run(self, *args: Any, training: bool | None = None, **kwargs: Any) -> Any:
+        args, kwargs = tensors_of((args, kwargs), Padded.zeroed)
+        if training is not None and accepts(self.layer, "training"):
+            kwargs["training"] = training
+        # An ordinary call, so that masks over other axes flow as they do in the stock model.
+        return self.layer(*args, **kwargs)
+
+
+def has_graph(layer: keras.Operation) -> bool:
+    is_functional = isinstance(layer, keras.Model) and isinstance(layer, keras.Function)
+    # A subclass that overrides `call` may do anything around its graph.
+    return (is_functional or isinstance(layer, keras.Sequential)) and is_stock(type(layer).call)
+
+
+def _choose(layer: keras.Operation, inputs: list[Layout]) -> type[Rule]:
+    # The rules for kinds of layer plan the layers inside them, so they import this module.
+    from keras_prep.rules import composites, mask_aware, normalization, recurrent
+
+    rule = registered_rule(layer)
+    if has_graph(layer) and any(x.origins for x in inputs):
+        return rule or composites.Model
+    if not any(x.timeline for x in inputs):
+        counts_rows = rule is normalization.BatchNormalization and inputs[0].origins
+        return normalization.BatchNormalization if counts_rows else NoTime
+    if rule is not None:
+        return rule
+    if isinstance(layer, keras.layers.RNN):
+        return recurrent.Recurrent
+    if is_stock(type(layer)):
+        Rule(layer).refuse(
+            "there is no rule for how it treats the time axis",
+            "Apply it outside the wrapper, or add a rule with `keras_prep.rules.register`",
+        )
+    return mask_aware.MaskAware if accepts(layer, "mask") else composites.Composite
+
+
+class Planned:
+    """One use of a layer: its rule, and the layouts of its outputs."""
+
+    def __init__(self, layer: keras.Operation, /, *args: Any, **kwargs: Any) -> None:
+        self.rule = _choose(layer, layouts_in((args, kwargs)))(layer)
+        if not self.rule.fits(*args, **kwargs):
+            self.rule.refuse(
+                f"its rule does not cover a call with {len(args)} positional arguments and the "
+                f"keywords {sorted(kwargs)}",
+                "Leave the extra arguments out",
+            )
+        self.outputs = self.rule.plan(*args, **kwargs)
+
+    def walk(self) -> Iterator["Planned"]:
+        """This, and every use of a layer inside it."""
+        yield self
+        for inner in self.rule.inner:
+            yield from inner.walk()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        masks = next(x for x in tree.flatten((args, kwargs)) if isinstance(x, Padded)).masks
+        results = tree.flatten(self.rule.run(*args, **kwargs))
+        outputs = [
+            result if isinstance(result, Padded) else Padded(result, layout, masks, self.rule.leaves)
+            for result, layout in zip(results, tree.flatten(self.outputs), strict=True)
+        ]
+        layer = self.rule.layer
+        if getattr(layer, "activity_regularizer", None) and not isinstance(self.rule, NoTime):
+            for output in outputs:
+                layer.add_loss(_activity_loss(layer, output.zeroed()))
+        return tree.pack_sequence_as(self.outputs, outputs)
+
+
+def _activity_loss(layer: keras.Layer, output: Tensor) -> Tensor:
+    loss = layer.activity_regularizer(output)
+    return ops.divide_no_nan(loss, ops.cast(ops.shape(output)[0], loss.dtype))

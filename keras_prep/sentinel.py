@@ -1,0 +1,78 @@
+"""Finding the steps that a `mask_value` marks as padding."""
+
+import math
+import numbers
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_prep.typing import Tensor
+
+
+def as_sentinel(owner: str, value: Any) -> float | None:
+    """`value` as a Python number, which every backend compares in the input's own dtype."""
+    if value is None:
+        return None
+    if not isinstance(value, numbers.Real):
+        raise ValueError(
+            f"{owner}: `mask_value` must be a number, NaN, or None to use the incoming mask "
+            f"alone. Received: mask_value={value!r}"
+        )
+    return int(value) if isinstance(value, numbers.Integral) else float(value)
+
+
+def to_json(value: float | None) -> float | str | None:
+    """JSON has no NaN or infinity, so those are stored as text."""
+    return value if value is None or math.isfinite(value) else str(value)
+
+
+def from_json(value: float | str | None) -> float | None:
+    return float(value) if isinstance(value, str) else value
+
+
+def same(first: float | None, second: float | None) -> bool:
+    return to_json(first) == to_json(second)
+
+
+def _fits(value: float, dtype: str) -> bool:
+    if dtype == "bool":
+        return value in (0, 1)
+    if keras.backend.is_int_dtype(dtype):
+        return np.iinfo(dtype).min <= value <= np.iinfo(dtype).max and value == int(value)
+    if not keras.backend.is_float_dtype(dtype):
+        return False
+    with np.errstate(over="ignore"):
+        stored = float(np.dtype(dtype).type(value))
+    if same(stored, value):
+        return True
+    # Single precision rounds a decimal such as -999.9 exactly as it rounded the padding. A whole
+    # number, or anything in half precision, would round onto a value that real data holds.
+    is_decimal = value != int(value)
+    return dtype == "float32" and is_decimal and math.isclose(stored, value, rel_tol=1e-6)
+
+
+def check_fits(owner: str, value: float | None, dtype: Any) -> None:
+    dtype = keras.backend.standardize_dtype(dtype)
+    if value is not None and not _fits(value, dtype):
+        raise ValueError(
+            f"{owner}: the input's dtype, {dtype}, cannot hold mask_value={value!r} exactly, so "
+            "padding could not be told from data. Pad with a value that it holds, or give the "
+            "input in a wider dtype."
+        )
+
+
+def real_steps(x: Tensor, value: float | None, mask: Tensor = None) -> Tensor:
+    """The steps that `mask` allows and that hold something other than `value`."""
+    if value is None:
+        if mask is None:
+            return ops.ones(ops.shape(x)[:2], dtype="bool")
+        return mask
+    if math.isnan(value):
+        differs = ops.equal(x, x)
+    else:
+        typed = np.dtype(keras.backend.standardize_dtype(x.dtype)).type(value).item()
+        differs = ops.not_equal(x, ops.full((), typed, dtype=x.dtype))
+    real = ops.any(differs, axis=tuple(range(2, len(x.shape)))) if len(x.shape) > 2 else differs
+    return real if mask is None else ops.logical_and(real, mask)

@@ -1,0 +1,267 @@
+"""The contract around whole models."""
+
+import functools
+
+import keras
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from keras import layers, ops
+
+import keras_prep as kp
+from tests.mask_zero.exactness import assert_exact
+from tests.support import (
+    assert_close,
+    make_mask,
+    mask_of,
+    pad,
+    random,
+    randomize,
+    to_numpy,
+)
+
+# Stock models that lose their masks are what the wrapper is for.
+stock_warns = pytest.mark.filterwarnings("ignore:.*does not support masking")
+
+
+def functional(body, shape=(None, 3)):
+    x = keras.Input(shape)
+    return keras.Model(x, body(x))
+
+
+def residual_network(x):
+    main = layers.Conv1D(4, 3, strides=2, padding="same", activation="relu")(x)
+    main = layers.Conv1D(4, 3)(layers.ZeroPadding1D(1)(layers.BatchNormalization()(main)))
+    x = layers.Add()([main, layers.Conv1D(4, 1, strides=2)(x)])
+    gate = layers.Dense(4, "sigmoid")(layers.GlobalAveragePooling1D()(x))
+    x = layers.Multiply()([x, gate])
+    return [x, layers.Dense(2)(layers.GlobalMaxPooling1D()(x))]
+
+
+def shared_and_nested(x):
+    shared = layers.Conv1D(3, 2, padding="same")
+    block = keras.Sequential([layers.Dense(3), layers.SimpleRNN(3, return_sequences=True)])
+    inner = functional(lambda h: h + block(shared(h)))
+    return {"steps": inner(shared(x * 2 - 1)), "last": inner(x)[:, -1]}
+
+
+def attention_pooling(x):
+    scores = layers.Activation("softmax")(ops.squeeze(layers.Dense(1)(x), -1))
+    return ops.sum(x * ops.expand_dims(scores, -1), axis=1)
+
+
+def singular_operations(x):
+    x = layers.Dense(3, use_bias=False)(x)
+    spread = ops.std(x, axis=1, keepdims=True)
+    return layers.Dense(2)(ops.log(ops.abs(x)) + spread / ops.sqrt(x * x + 1))
+
+
+def slices(x):
+    x = ops.flip(layers.Dense(4)(x), 1)[:, 1:-1:2, :2]
+    return ops.concatenate([x[:, 0], x[:, -2], ops.min(ops.cumsum(x, 1), 1)], -1)
+
+
+def encoder_decoder(x):
+    _, *states = layers.LSTM(2, return_state=True)(x)
+    return layers.LSTM(2, return_sequences=True)(x, initial_state=states)
+
+
+class TransformerBlock(keras.Layer):
+    """A user's layer that knows nothing of masks."""
+
+    def build(self, input_shape):
+        self.attention = layers.MultiHeadAttention(1, 2)
+        self.attention.build(input_shape, input_shape)
+        self.norm, self.dropout = layers.LayerNormalization(), layers.Dropout(0.5)
+        self.norm.build(input_shape)
+        self.gain = self.add_weight(shape=input_shape[-1:])
+
+    def call(self, x, training=False):
+        return self.norm(x + self.dropout(self.attention(x, x), training=training) * self.gain)
+
+
+@stock_warns
+@pytest.mark.parametrize(
+    "body",
+    [
+        residual_network,
+        shared_and_nested,
+        attention_pooling,
+        singular_operations,
+        slices,
+        encoder_decoder,
+        lambda x: TransformerBlock()(x),
+    ],
+)
+def test_models(body):
+    assert_exact(functional(body), lengths=(5, 6))
+
+
+def test_a_reversing_slice():
+    x = np.array([[[1, 2, 3], [0, 0, 0], [4, 5, 6], [0, 0, 0]]])
+    output = kp.MaskZero(functional(lambda x: x[:, ::-1, 1:]))(x)
+    assert to_numpy(output).tolist() == [[[5, 6], [0, 0], [2, 3], [0, 0]]]
+
+
+def test_branches_that_are_too_long_for_a_row_give_zeros():
+    branches = [keras.Sequential([layers.Conv1D(2, k), layers.GlobalMaxPool1D()]) for k in (2, 4)]
+    model = randomize(functional(lambda x: layers.Concatenate()([b(x) for b in branches])))
+    rows = [random(3, 3), random(1, 3)]
+    output = to_numpy(kp.MaskZero(model)(pad(rows, make_mask((3, 1), 3))))
+    assert_close(output[:1, :2], branches[0](rows[0][None]))
+    assert not output[0, 2:].any()
+    assert not output[1].any()
+
+
+@stock_warns
+@pytest.mark.parametrize("how", ["masking", "embedding", "by_hand", "wrapper"])
+def test_a_model_that_masks_its_own_input(how):
+    def body(x):
+        if how == "by_hand":
+            mask = ops.any(ops.not_equal(x, 0), axis=-1)
+            x = layers.SimpleRNN(2, return_sequences=True)(x, mask=mask)
+        else:
+            first = {
+                "masking": layers.Masking,
+                "embedding": lambda: layers.Embedding(9, 2, mask_zero=True),
+                "wrapper": lambda: kp.MaskZero(layers.Conv1D(2, 2, strides=2, padding="same")),
+            }
+            x = first[how]()(x)
+        x = layers.SimpleRNN(2, return_sequences=True)(layers.Add()([x, layers.ReLU()(x)]))
+        return layers.GlobalAveragePooling1D()(layers.Conv1D(2, 3, padding="same")(x))
+
+    row = np.array([3, 8, 1]) if how == "embedding" else random(3, 3)
+    model = randomize(functional(body, (None, *row.shape[1:])))
+    assert_close(kp.MaskZero(model)(pad([row], make_mask([3], 6, "gaps"))), model(row[None]))
+
+
+def test_a_model_made_for_a_fixed_length_takes_any():
+    stack = [layers.Conv1D(4, 2), layers.Reshape((9, 2, 2)), layers.Dense(1)]
+    model = randomize(keras.Sequential([keras.Input((10, 3)), *stack]))
+    row = random(4, 3)
+    output = kp.MaskZero(model)(pad([row], make_mask([4], 10, "left")))
+    assert_close(output[:, :3], stack[2](ops.reshape(stack[0](row[None]), (1, 3, 2, 2))))
+
+
+def test_a_flattened_sequence_meets_the_first_rows_of_the_kernel():
+    model = keras.Sequential([keras.Input((4, 3)), layers.Flatten(), layers.Dense(2)])
+    row, (kernel, bias) = random(2, 3), randomize(model).get_weights()
+    output = kp.MaskZero(model)(pad([row], make_mask([2], 4, "left")))
+    assert_close(output, row.reshape(1, 6) @ kernel[:6] + bias)
+
+
+def test_a_model_with_ids_a_sequence_and_plain_features():
+    shapes = {"ids": (None,), "steps": (None, 3), "extra": (2,)}
+    inputs = {name: keras.Input(shape, name=name) for name, shape in shapes.items()}
+    sequences = [layers.Embedding(9, 2)(inputs["ids"]), inputs["steps"]]
+    pooled = [layers.GlobalMaxPooling1D()(x) for x in sequences]
+    output = layers.Dense(2)(layers.Concatenate()([*pooled, inputs["extra"]]))
+    model = randomize(keras.Model(inputs, output))
+    alone = {"ids": np.array([[4, 7]]), "steps": random(1, 3, 3), "extra": np.array([[0.0, 2.0]])}
+    padded = alone | {
+        "ids": np.array([[0, 4, 0, 7]]),
+        "steps": pad(list(alone["steps"]), make_mask([3], 5, "left")),
+    }
+    assert_close(kp.MaskZero(model)(padded), model(alone))
+
+
+def test_the_original_model_is_shared_and_unchanged(tmp_path):
+    model = randomize(functional(residual_network))
+    model.compile("adam", lambda y, p: p - y)
+    x = pad([random(5, 3)], make_mask([5], 8, "gaps"))
+    config, weights, outputs = model.get_config(), model.get_weights(), model(x)
+
+    wrapper = kp.MaskZero(model)
+    exact = wrapper(x)
+    assert [id(w) for w in wrapper.weights] == [id(w) for w in model.weights]
+    assert model.get_config() == config
+    assert_close([model.weights, model(x)], [weights, outputs], 0)
+
+    model.compile()
+    functional(wrapper).save(tmp_path / "exact.keras")
+    assert_close(keras.saving.load_model(tmp_path / "exact.keras")(x), exact)
+
+
+def test_training_reaches_the_layers_of_a_model_and_of_a_users_layer():
+    x = pad([random(4, 3)], make_mask([4], 6))
+    for layer in (keras.Sequential([layers.Dropout(0.5)]), TransformerBlock()):
+        wrapper = kp.MaskZero(layer)
+        wrapper(x)
+        inferred = randomize(wrapper)(x)
+        assert_close(wrapper(x, training=False), inferred, 0)
+        assert not np.allclose(*to_numpy([wrapper(x, training=True), inferred]))
+
+
+def test_batch_statistics_after_pooling_leave_out_empty_rows():
+    norm = layers.BatchNormalization(momentum=0.0)
+    wrapper = kp.MaskZero(keras.Sequential([layers.GlobalMaxPooling1D(), norm]))
+    wrapper(np.array([[[2], [0]], [[0], [0]], [[0], [4]]], "float32"), training=True)
+    assert_close([norm.moving_mean, norm.moving_variance], [np.array([3.0]), np.array([1.0])])
+
+
+def test_an_output_keeps_its_positions_when_changes_of_length_cancel():
+    model = keras.Sequential([layers.ZeroPadding1D(1), layers.Conv1D(2, 3)])
+    mask = make_mask([2], 5, "left")
+    np.testing.assert_array_equal(mask_of(kp.MaskZero(model)(pad([random(2, 3)], mask))), mask)
+
+
+def recipes(make, *args, **kwargs):
+    """Draws functions that make a layer, as making one uses the global random generator."""
+    return st.builds(functools.partial, st.just(make), *args, **kwargs)
+
+
+def residual(recipe):
+    layer = recipe()
+    return lambda x: x * 0.5 + layer(x)
+
+
+def nested_and_shared(recipe):
+    layer = recipe()
+    nested = keras.Sequential([layer])
+    return lambda x: layer(nested(x))
+
+
+three, sizes, yes = st.just(3), st.integers(1, 3), st.just(True)
+paddings = st.sampled_from(["same", "valid"])
+keeps_length = st.one_of(
+    recipes(layers.Dense, three, st.just("tanh")),
+    recipes(layers.Conv1D, three, sizes, padding=st.sampled_from(["same", "causal"])),
+    recipes(layers.GroupNormalization, st.just(1), epsilon=st.just(0.1)),
+    recipes(layers.Softmax, st.sampled_from([1, 2])),
+    recipes(layers.SimpleRNN, three, return_sequences=yes, go_backwards=st.booleans()),
+    recipes(kp.ReverseTimeSeries),
+)
+blocks = st.one_of(
+    keeps_length,
+    recipes(residual, keeps_length),
+    recipes(nested_and_shared, keeps_length),
+    recipes(layers.Conv1D, three, sizes, sizes, paddings),
+    recipes(layers.Conv1DTranspose, three, sizes, st.integers(1, 2), paddings),
+    recipes(layers.MaxPooling1D, sizes, sizes, st.just("same")),
+    recipes(layers.AveragePooling1D, sizes, sizes, paddings),
+    recipes(layers.ZeroPadding1D, st.tuples(sizes, sizes)),
+)
+heads = recipes(layers.GlobalAveragePooling1D) | recipes(layers.Identity)
+
+
+@settings(max_examples=8)
+@given(st.lists(blocks, min_size=2, max_size=4), heads, st.integers(0, 4))
+def test_randomly_composed_models(body, head, spare_steps):
+    body, head = [recipe() for recipe in body], head()
+
+    def compose(x):
+        for block in body:
+            x = block(x)
+        return head(x)
+
+    def has_an_answer(steps):
+        x = keras.Input((steps, 3))
+        try:
+            return all((x := block(x)).shape[1] > 0 for block in body)
+        except ValueError:
+            return False
+
+    model = functional(compose)
+    shortest = next(steps for steps in range(1, 200) if has_an_answer(steps))
+    assert_exact(model, lengths=(shortest + spare_steps,), too_short=[shortest - 1])
