@@ -63,9 +63,9 @@ final class Case {
     return this;
   }
 
-  /** Sends back no gradient at the padded steps of an NCW output, as a masked loss would. */
-  Case maskedLoss(Padding padding) {
-    lossMask = padding.mask();
+  /** Sends back no gradient at the padded steps of the output, as a masked loss would. */
+  Case maskedLoss(RNNFormat format, Padding padding) {
+    lossMask = padding == Padding.NONE ? null : padding.mask(format);
     return this;
   }
 
@@ -114,7 +114,7 @@ final class Case {
     if (padding == Padding.NONE) {
       return sequence;
     }
-    INDArray real = Nd4j.expandDims(padding.mask(), format == RNNFormat.NCW ? 1 : 2);
+    INDArray real = padding.mask(format);
     return sequence.mul(real).add(real.rsub(1).mul(value));
   }
 
@@ -206,7 +206,7 @@ final class Case {
     INDArray output = attempt("forward", step);
     INDArray gradient = output == null ? null : values(output.shape());
     if (gradient != null && lossMask != null) {
-      gradient = gradient.mul(Nd4j.expandDims(lossMask, 1));
+      gradient = gradient.mul(lossMask);
     }
     record.put("output", json(output));
     record.put("output_gradient", json(gradient));

@@ -2,6 +2,7 @@ package oracle.layers;
 
 import java.util.List;
 import java.util.Locale;
+import org.deeplearning4j.nn.conf.RNNFormat;
 import org.nd4j.linalg.api.ndarray.INDArray;
 import org.nd4j.linalg.factory.Nd4j;
 
@@ -42,6 +43,11 @@ enum Padding {
       }
     }
     return Nd4j.createFromArray(mask);
+  }
+
+  /** The mask with an axis for the features, so that it broadcasts over a sequence. */
+  INDArray mask(RNNFormat format) {
+    return Nd4j.expandDims(mask(), format == RNNFormat.NCW ? 1 : 2);
   }
 
   @Override

@@ -32,7 +32,7 @@ final class Vertices {
       cases.add(new Case(NCW, padding).sequence(NCW, padding).reference(padding)
           .run(new LastTimeStepVertex("in1")));
       cases.add(new Case(NCW, padding).arg("format", NCW).input(null, ROWS).reference(padding)
-          .maskedLoss(padding).run(new DuplicateToTimeSeriesVertex("in1")));
+          .maskedLoss(NCW, padding).run(new DuplicateToTimeSeriesVertex("in1")));
       cases.add(new Case(NCW, padding).sequence(NCW, padding).reference(padding).arg("useMask", true)
           .run(new ReverseTimeSeriesVertex("in1")));
     }

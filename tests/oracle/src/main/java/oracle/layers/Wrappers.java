@@ -26,21 +26,25 @@ final class Wrappers {
   static void addTo(List<Case> cases) {
     for (RNNFormat format : RNNFormat.values()) {
       for (Padding padding : Padding.ALL) {
-        cases.add(maskZero("LSTM", format, padding, 0, Padding.NONE));
-        cases.add(maskZero("SimpleRnn", format, padding, -1, Padding.NONE));
+        for (String rnn : List.of("LSTM", "SimpleRnn")) {
+          Case c = new Case(rnn, format, padding).maskedLoss(format, padding);
+          cases.add(maskZero(c, rnn, format, padding, Padding.NONE));
+        }
         cases.add(new Case(format, padding).sequence(format, padding).arg("underlying", "LSTM")
             .run(new LastTimeStep(rnn("LSTM", format))));
       }
       for (Padding padding : Padding.USUAL) {
         cases.add(new Case(format, padding).sequence(format, padding).run(new TimeDistributed(dense(), format)));
-        cases.add(bidirectional(Bidirectional.Mode.CONCAT, format, padding));
+        cases.add(bidirectional(Bidirectional.Mode.CONCAT, "SimpleRnn", format, padding));
       }
       cases.add(new Case(format).arg("format", format).arg("n", 5).input(null, BATCH, FEATURES)
           .run(new RepeatVector.Builder().repetitionFactor(5).dataFormat(format).build()));
     }
-    cases.add(maskZero("LSTM", NCW, Padding.RIGHT, 0, Padding.LEFT));
+    cases.add(maskZero(new Case("LSTM", NCW, "incoming_mask"), "LSTM", NCW, Padding.RIGHT, Padding.LEFT));
+    cases.add(maskZero(new Case("LSTM", NCW, "unmasked_loss"), "LSTM", NCW, Padding.RIGHT, Padding.NONE));
+    cases.add(bidirectional(Bidirectional.Mode.CONCAT, "LSTM", NWC, Padding.RIGHT));
     for (var mode : List.of(Bidirectional.Mode.ADD, Bidirectional.Mode.MUL, Bidirectional.Mode.AVERAGE)) {
-      cases.add(bidirectional(mode, NWC, Padding.RIGHT));
+      cases.add(bidirectional(mode, "SimpleRnn", NWC, Padding.RIGHT));
     }
 
     for (Padding padding : Padding.ALL) {
@@ -55,16 +59,16 @@ final class Wrappers {
     cases.add(new Case("rows").input(null, BATCH, FEATURES).run(new FrozenLayerWithBackprop(dense())));
   }
 
-  private static Case maskZero(String rnn, RNNFormat format, Padding padding, float value, Padding incoming) {
-    Case c = incoming == Padding.NONE ? new Case(rnn, format, padding) : new Case(rnn, format, "incoming_mask");
+  private static Case maskZero(Case c, String rnn, RNNFormat format, Padding padding, Padding incoming) {
+    float value = rnn.equals("LSTM") ? 0 : -1;
     return c.arg("format", format).arg("underlying", rnn).arg("maskingValue", value)
         .input(incoming.mask(), c.padded(format, padding, value))
         .run(new MaskZeroLayer(rnn(rnn, format), value));
   }
 
-  private static Case bidirectional(Bidirectional.Mode mode, RNNFormat format, Padding padding) {
-    return new Case(mode, format, padding).sequence(format, padding).arg("mode", mode).arg("underlying", "LSTM")
-        .run(new Bidirectional(mode, rnn("LSTM", format)));
+  private static Case bidirectional(Bidirectional.Mode mode, String rnn, RNNFormat format, Padding padding) {
+    return new Case(mode, rnn, format, padding).sequence(format, padding).arg("mode", mode).arg("underlying", rnn)
+        .run(new Bidirectional(mode, rnn(rnn, format)));
   }
 
   private static Layer rnn(String kind, RNNFormat format) {
