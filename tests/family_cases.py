@@ -1,6 +1,6 @@
 """The contract's cases for the layers beyond the core five."""
 
-from keras import ops
+from keras import layers, ops
 
 import keras_prep as kp
 from tests.contract import Case
@@ -15,6 +15,11 @@ def _with_reference(layer, x):
 
 def _duplicate_the_last_step(layer, x):
     return layer([kp.LastTimeStep()(x), x])
+
+
+def _shifted(layer, x):
+    # Normalising undoes a mere scale, so the weight that the contract trains would not move.
+    return layer(layers.Rescaling(1.0, offset=1.0)(x))
 
 
 def _stack_then_back(layer, x):
@@ -66,7 +71,7 @@ CASES = [
         lambda layer, x: layer(kp.Stack(FIRST)([x, x])),
         channels_first=True,
     ),
-    Case("l2_normalize", kp.L2Normalize, integers=False),
+    Case("l2_normalize", kp.L2Normalize, _shifted, integers=False),
     Case("l2_distance", kp.L2Distance, lambda layer, x: layer([x, x * 2]), integers=False),
     Case("concat_zeros", lambda: kp.ConcatZeros(2, FIRST), channels_first=True),
 ]

@@ -27,7 +27,7 @@ class EuclideanLayer(FormattedLayer):
                 f"{describe(self)}: `eps` must be a finite number of at least 0. "
                 f"Received: eps={eps!r}"
             )
-        self.eps = float(eps)
+        self.eps: float = float(eps)
 
     @property
     def _floor(self) -> float:
