@@ -77,32 +77,38 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_results_and_gradients_equal_the_portable_path(case):
-    make, state_count = CASES[case]
-    layer = built(make())
-    x = batch_for(MASK)
-    state = [random(len(MASK), UNITS, seed=seed) for seed in range(state_count)]
+def assert_paths_agree(layer, mask, state):
+    x = batch_for(mask)
 
     def evaluate(path):
         def loss(x, *state):
-            return score(path(layer, x, MASK, state, training=True))
+            return score(path(layer, x, mask, state, training=True))
 
-        return path(layer, x, MASK, state, True), gradients(loss, [x, *state], layer.weights)
+        return path(layer, x, mask, state, True), gradients(loss, [x, *state], layer.weights)
 
     actual, expected = evaluate(run_fast), evaluate(run_portable)
     assert type(actual[0]) is type(expected[0])
     assert_close(actual, expected, 5e-5)
 
 
-def test_a_gradient_outside_training_is_the_same():
-    layer = built(layers.LSTM(UNITS))
-    x = batch_for(MASK)
-    training, inference = (
-        gradients(lambda x, mode=mode: score(run_fast(layer, x, MASK, None, mode)), [x])
-        for mode in (True, False)
-    )
-    assert_close(inference, training)
+@pytest.mark.parametrize("case", CASES)
+def test_results_and_gradients_equal_the_portable_path(case):
+    make, state_count = CASES[case]
+    state = [random(len(MASK), UNITS, seed=seed) for seed in range(state_count)]
+    assert_paths_agree(built(make()), MASK, state)
+
+
+@pytest.mark.skipif(BACKEND != "tensorflow", reason="only there does the size change the plan")
+@pytest.mark.parametrize(
+    ("units", "lengths"), [(48, LENGTHS * 2 + [9]), (730, [STEPS, 0] + [5] * 15), (730, [30] * 17)]
+)
+def test_larger_cells_equal_the_portable_path(units, lengths):
+    layer = layers.SimpleRNN(units, go_backwards=True, **EVERYTHING)
+    layer.build((None, None, FEATURES))
+    layer.cell.bias.assign(random(units))
+    layer.cell.recurrent_kernel.assign(layer.cell.recurrent_kernel / 2)
+    mask = make_mask(lengths, STEPS, "gaps")
+    assert_paths_agree(layer, mask, [random(len(mask), units)])
 
 
 def lstm_in_numpy(layer, row):

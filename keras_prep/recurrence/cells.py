@@ -38,6 +38,11 @@ class Cell:
         """How many tensors the state has. The first is also the output."""
         return 2 if self.kind is keras.layers.LSTMCell else 1
 
+    @property
+    def gate_parts(self) -> int:
+        """How many tensors `project` returns."""
+        return 2 if self.kind is keras.layers.GRUCell else 1
+
     def project(self, weights: Weights) -> Callable[[Tensor, Tensor], State]:
         """Return the map from a step's input and the previous output to the gates' inputs.
 
@@ -92,5 +97,3 @@ class Task(NamedTuple):
     """Whether every step's output is wanted."""
     whole_state: bool
     """Whether more of the last state is wanted than the output."""
-    training: bool
-    """Whether a gradient is likely to follow. It changes only the speed."""

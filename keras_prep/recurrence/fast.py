@@ -46,7 +46,7 @@ def run(
 
     whole_state = layer.return_state or layer.stateful
     state, sequences = backend.run(
-        Task(cell, reverse, layer.return_sequences, whole_state, bool(training)),
+        Task(cell, reverse, layer.return_sequences, whole_state),
         Operands(inputs, _start(layer, inputs, initial_state), _weights(layer.cell)),
         mask,
     )

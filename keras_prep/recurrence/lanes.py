@@ -15,7 +15,7 @@ Step = Callable[[Any, Any], tuple[Any, Sequence[Tensor]]]
 class Backend(Protocol):
     """What `keras.ops` lacks, or does too slowly for an inner loop."""
 
-    def tile_shape(self, batch: Tensor, time: Tensor, weights: Weights) -> tuple[Tensor, Tensor]:
+    def tile_shape(self, batch: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
         """Choose a schedule's span and lanes from the shapes alone."""
 
     def scan(
@@ -49,15 +49,15 @@ class Trace(NamedTuple):
     """What the backward pass needs of the forward pass."""
 
     schedule: Schedule
-    states: State
-    """The state before every slot of the grid."""
+    starts: State
+    """The state before every round."""
 
 
 class Recurrence:
     """One cell, run in one direction over the real steps of a batch.
 
-    The forward pass keeps only the states. The backward pass recomputes the gates of a whole round
-    in one matrix product, and forms the weights' gradients in another, while the round is in cache.
+    The forward pass keeps only each round's first state. The backward pass runs the round again
+    and differentiates it while it is in cache, which is as fast as storing and fetching the gates.
     """
 
     def __init__(self, backend: Backend, cell: Cell, reverse: bool, sequences: bool) -> None:
@@ -74,36 +74,35 @@ class Recurrence:
         order = (lambda x: ops.flip(x, axis=0)) if self.reverse else (lambda x: x)
         real = ops.transpose(mask)
         state, kept = self._run_round(
-            weights, order(ops.transpose(inputs, (1, 0, 2))), order(real), state, False
+            weights, order(ops.transpose(inputs, (1, 0, 2))), order(real), state
         )
         outputs = [ops.where(ops.expand_dims(real, 2), order(y), 0.0) for y in kept]
         return Results(state, tuple(ops.transpose(y, (1, 0, 2)) for y in outputs))
 
-    def forward(self, operands: Operands, mask: Tensor, trace: bool) -> tuple[Results, Trace]:
-        """Return the results and a trace, which holds no states unless `trace` is set."""
+    def forward(self, operands: Operands, mask: Tensor) -> tuple[Results, Trace]:
+        """Return the results, and what `backward` needs."""
         inputs, state, weights = operands
         backend = self.backend
-        span, lanes = backend.tile_shape(*ops.shape(mask), weights)
+        span, lanes = backend.tile_shape(*ops.shape(mask))
         schedule = plan(mask, self.reverse, span, lanes, backend.put)
-        inputs = _as_table(inputs)
+        inputs, units = _as_table(inputs), state[0].shape[-1]
 
         def run(tables: State, tiles: Sequence[Tensor]) -> tuple[State, Sequence[Tensor]]:
             steps, busy, rows = tiles
-            state, kept = self._forward_round(
-                weights, backend.take(inputs, steps), busy, self._load(tables, rows), trace
-            )
-            return self._store(tables, rows, state), kept
+            before = self._load(tables, rows)
+            after, outputs = self._forward_round(weights, backend.take(inputs, steps), busy, before)
+            return self._store(tables, rows, after), [*outputs, *before]
 
         tables, kept = backend.scan(
             run,
             _with_idle_row(state),
             (schedule.steps, schedule.busy, schedule.rows),
-            [(span, lanes, state[0].shape[-1])] * self._kept_count(trace),
+            [(span, lanes, units)] * self.sequences + [(lanes, units)] * len(state),
             schedule.rounds,
         )
-        outputs, states = kept[: self.sequences], kept[self.sequences :]
+        outputs, starts = kept[: self.sequences], kept[self.sequences :]
         sequences = tuple(backend.take(_as_table(y), schedule.slots) for y in outputs)
-        return Results(_without_idle_row(tables), sequences), Trace(schedule, tuple(states))
+        return Results(_without_idle_row(tables), sequences), Trace(schedule, tuple(starts))
 
     def backward(self, operands: Operands, trace: Trace, gradients: Results) -> Operands:
         """Return the operands' gradients, given the results'."""
@@ -115,13 +114,13 @@ class Recurrence:
 
         def run(carry: Any, tiles: Sequence[Tensor]) -> tuple[Any, Sequence[Tensor]]:
             tables, d_weights = carry
-            steps, busy, rows, *states = tiles
+            steps, busy, rows, *start = tiles
             d_inputs, d_state, d_weights = self._backward_round(
                 weights,
                 transposed,
                 backend.take(inputs, steps),
                 busy,
-                tuple(states),
+                tuple(start),
                 tuple(backend.take(d, steps) for d in d_outputs),
                 self._load(tables, rows),
                 d_weights,
@@ -131,7 +130,7 @@ class Recurrence:
         (tables, d_weights), (d_inputs,) = backend.scan(
             run,
             (_with_idle_row(gradients.state), Weights(*map(ops.zeros_like, weights))),
-            (schedule.steps, schedule.busy, schedule.rows, *trace.states),
+            (schedule.steps, schedule.busy, schedule.rows, *trace.starts),
             [(*ops.shape(schedule.steps)[1:], inputs.shape[-1])],
             schedule.rounds,
             reverse=True,
@@ -140,18 +139,22 @@ class Recurrence:
         return Operands(d_inputs, _without_idle_row(tables), d_weights)
 
     def _run_round(
-        self, weights: Weights, inputs: Tensor, busy: Tensor, state: State, trace: bool
+        self, weights: Weights, inputs: Tensor, busy: Tensor, state: State, details: bool = False
     ) -> tuple[State, Sequence[Tensor]]:
+        """Return the last state and the outputs, or for `details` every step's state and gates."""
         project = self.cell.project(weights)
         busy = ops.expand_dims(busy, 2)
 
         def step(before: State, slots: Sequence[Tensor]) -> tuple[State, Sequence[Tensor]]:
             x, busy = slots
-            after = self.cell.update(project(x, before[0]), before)
+            gates = project(x, before[0])
+            after = self.cell.update(gates, before)
             after = tuple(ops.where(busy, new, old) for new, old in zip(after, before, strict=True))
-            return after, after[: self.sequences] + (before if trace else ())
+            return after, before + gates if details else after[: self.sequences]
 
-        emits = [ops.shape(state[0])] * self._kept_count(trace)
+        emits = [ops.shape(state[0])] * (len(state) if details else self.sequences)
+        if details:
+            emits += [(ops.shape(busy)[1], weights.bias.shape[0])] * self.cell.gate_parts
         return self.backend.scan(step, state, (ops.where(busy, inputs, 0.0), busy), emits)
 
     def _differentiate_round(
@@ -160,18 +163,15 @@ class Recurrence:
         transposed: tuple[Tensor, Tensor],
         inputs: Tensor,
         busy: Tensor,
-        states: State,
+        start: State,
         d_outputs: tuple[Tensor, ...],
         d_state: State,
         d_weights: Weights,
     ) -> tuple[Tensor, State, Weights]:
-        span, lanes = ops.shape(busy)
+        _, details = self._run_round(weights, inputs, busy, start, details=True)
+        states, gates = tuple(details[: len(start)]), details[len(start) :]
         busy = ops.expand_dims(busy, 2)
         x, h = _as_table(ops.where(busy, inputs, 0.0)), _as_table(states[0])
-        gates = [
-            ops.reshape(part, (span, lanes, part.shape[-1]))
-            for part in self.cell.project(weights)(x, h)
-        ]
 
         def step(d_after: State, slots: Sequence[Any]) -> tuple[State, Sequence[Tensor]]:
             busy, gates, before, d_outputs = slots
@@ -188,7 +188,7 @@ class Recurrence:
             step,
             d_state,
             (busy, gates, states, d_outputs),
-            [(lanes, part.shape[-1]) for part in gates],
+            [ops.shape(part)[1:] for part in gates],
             reverse=True,
         )
         d_x, d_h = _as_table(d_gates[0]), _as_table(d_gates[-1])
@@ -200,14 +200,16 @@ class Recurrence:
         )
         return ops.reshape(d_x @ transposed[0], ops.shape(inputs)), d_state, d_weights
 
-    def _kept_count(self, trace: bool) -> int:
-        return self.sequences + trace * self.cell.state_count
-
     def _load(self, tables: State, rows: Tensor) -> State:
         return tuple(self.backend.take(table, rows) for table in tables)
 
     def _store(self, tables: State, rows: Tensor, state: State) -> State:
         return tuple(self.backend.put(t, rows, s) for t, s in zip(tables, state, strict=True))
+
+
+def is_crowded(mask: Tensor) -> Tensor:
+    """Whether so little is padding that wide steps gain more than narrow ones would skip."""
+    return ops.mean(ops.cast(mask, "float32")) > 2 / 3
 
 
 def _as_table(x: Tensor) -> Tensor:

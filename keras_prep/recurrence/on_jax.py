@@ -11,11 +11,9 @@ from jax import numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from keras_prep.recurrence.cells import Cell, Operands, Results, Task, Weights
-from keras_prep.recurrence.lanes import Recurrence, Step, Trace
+from keras_prep.recurrence.cells import Cell, Operands, Results, Task
+from keras_prep.recurrence.lanes import Recurrence, Step, Trace, is_crowded
 from keras_prep.typing import Tensor
-
-SPAN, SHARE = 16, 4
 
 
 def accepts(inputs: Tensor, mask: Tensor) -> bool:
@@ -66,7 +64,7 @@ def _differentiable(cell: Cell, reverse: bool, sequences: bool) -> Callable[...,
 
     @jax.custom_jvp
     def traced_forward(operands: Operands, mask: Tensor) -> tuple[Results, Trace]:
-        return recurrence.forward(operands, mask, trace=True)
+        return recurrence.forward(operands, mask)
 
     @traced_forward.defjvp
     def _(primals: Any, tangents: Any) -> Any:
@@ -87,7 +85,11 @@ def _differentiable(cell: Cell, reverse: bool, sequences: bool) -> Callable[...,
 
     @jax.custom_jvp
     def forward(operands: Operands, mask: Tensor) -> Results:
-        return recurrence.forward(operands, mask, trace=False)[0]
+        return lax.cond(  # type: ignore[no-any-return]
+            is_crowded(mask),
+            lambda: recurrence.define(operands, mask),
+            lambda: recurrence.forward(operands, mask)[0],
+        )
 
     @forward.defjvp
     def _(primals: Any, tangents: Any) -> Any:
@@ -160,9 +162,10 @@ batching.primitive_batchers[_linear_p] = _apply_batched
 
 
 class _Backend:
-    def tile_shape(self, batch: int, time: int, weights: Weights) -> tuple[int, int]:
-        tiles = -(-time // SPAN)
-        return -(-time // tiles), min(batch, max(4, min(batch // SHARE, 64)))
+    def tile_shape(self, batch: int, time: int) -> tuple[int, int]:
+        # Equal tiles, so that a full row wastes almost nothing.
+        tiles = -(-time // min(max(time // 16, 8), 32))
+        return -(-time // tiles), min(batch, max(4, min(batch // 4, 256)))
 
     def scan(
         self,

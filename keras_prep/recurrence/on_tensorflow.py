@@ -10,11 +10,17 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_prep.recurrence.cells import Cell, Operands, Results, Task, Weights
-from keras_prep.recurrence.lanes import Recurrence, Step
+from keras_prep.recurrence.cells import Cell, Operands, Results, Task
+from keras_prep.recurrence.lanes import Recurrence, Step, is_crowded
 from keras_prep.typing import Tensor
 
-SPAN, LANES = 16, 16
+# The shapes that a round may have, each compiled when first met.
+_LANES = (1, 2, 4, 8, 16, 32, 64, 128)
+_SPANS = (1, 4, 8, 16, 32, 64)
+
+# Cells by their number of weights. A tiny one spends its time on arranging its steps, and a large
+# one on fetching its weights.
+_TINY, _SMALL, _LARGE = 2**11, 2**16, 2**19
 
 
 def accepts(inputs: Tensor, mask: Tensor) -> bool:
@@ -23,41 +29,91 @@ def accepts(inputs: Tensor, mask: Tensor) -> bool:
 
 
 def run(task: Task, operands: Operands, mask: Tensor) -> Results:
-    """Run the cell over the real steps. Outside training, a gradient repeats the forward pass."""
-    passes = _passes(task.cell, task.reverse, task.sequences)
-
-    @tf.custom_gradient
-    def forward(operands: Operands) -> Any:
-        results, trace = (passes.traced_forward if task.training else passes.forward)(
-            operands, mask
-        )
-
-        @tf.custom_gradient
-        def backward(operands: Operands, gradients: Results, mask: Tensor) -> Any:
-            def differentiate(*cotangents: Tensor) -> Any:
-                found = passes.second_order(operands, mask, gradients, _like(operands, cotangents))
-                return [*tf.nest.flatten(_like((operands, gradients), found)), None]
-
-            full_trace = trace if task.training else passes.traced_forward(operands, mask)[1]
-            return _like(operands, passes.backward(operands, full_trace, gradients)), differentiate
-
-        def differentiate(*cotangents: Tensor) -> Any:
-            # This may run in another graph, and a second derivative can reach only that one.
-            arguments = operands, _like(results, cotangents), mask
-            return tf.nest.flatten(backward(*tf.nest.map_structure(tf.identity, arguments)))
-
-        units = operands.state[0].shape[-1:]
-        results = Results(
-            _like(operands.state, results.state),
-            tuple(tf.ensure_shape(y, operands.inputs.shape[:2] + units) for y in results.sequences),
-        )
-        return results, differentiate
-
+    """Run the cell over the real steps."""
     operands = tf.nest.map_structure(tf.convert_to_tensor, operands)
+    size = sum(kernel.shape.num_elements() for kernel in operands.weights[:2])
+    passes = functools.partial(_passes, task.cell, task.reverse, task.sequences)
+    if size < _TINY:
+        narrow = passes(slots=1024, fewest_lanes=32)
+    else:
+        narrow = passes(
+            slots=256 if size < _SMALL else 128 if size < _LARGE else 64, fewest_lanes=8
+        )
+
     if not tf.executing_eagerly() and _in_forward_mode(operands):
         # In a graph, forward mode passes over a custom gradient and finds zero.
-        return passes.define(operands, mask)
-    return forward(operands)  # type: ignore[no-any-return]
+        return narrow.define(operands, mask)
+    if size < _TINY or mask.shape[0] == 1:
+        return narrow(operands, mask)
+    if size < _LARGE:
+        return _in_halves(narrow, operands, mask)
+    return _narrow_or_wide(narrow, passes(slots=256, fewest_lanes=_LANES[-1]), operands, mask)
+
+
+def _in_halves(passes: "_Passes", operands: Operands, mask: Tensor) -> Results:
+    """A step is too short to share between cores, but TensorFlow runs two loops at once."""
+    inputs, state, weights = operands
+    batch = tf.shape(mask)[0] if mask.shape[0] is None else mask.shape[0]
+    parts = [tf.split(x, [batch // 2, batch - batch // 2]) for x in (inputs, mask, *state)]
+    halves = [passes(Operands(x, tuple(s), weights), m) for x, m, *s in zip(*parts, strict=True)]
+    return Results(*tf.nest.map_structure(lambda *both: tf.concat(both, 0), *halves))
+
+
+def _narrow_or_wide(
+    narrow: "_Passes", wide: "_Passes", operands: Operands, mask: Tensor
+) -> Results:
+    """Give all the steps to one of the two. A `cond` would need traces of one shape."""
+    crowded = is_crowded(mask)
+    first = narrow(operands, mask & ~crowded)
+    second = wide(operands._replace(state=first.state), mask & crowded)
+    return Results(second.state, tuple(map(tf.add, first.sequences, second.sequences)))
+
+
+class _Passes:
+    """A recurrence that TensorFlow differentiates by the fast backward pass."""
+
+    def __init__(self, recurrence: Recurrence) -> None:
+        def second_order(operands: Operands, mask: Tensor, gradients: Results, d: Operands) -> Any:
+            def backward(operands: Operands, gradients: Results) -> Any:
+                return _vjp(lambda o: recurrence.define(o, mask), [operands], gradients)
+
+            return _vjp(backward, [operands, gradients], d)
+
+        self.define = recurrence.define
+        self._forward = _opaque(recurrence.forward)
+        self._backward = _opaque(recurrence.backward)
+        self._second_order = _trace_once(second_order)
+
+    def __call__(self, operands: Operands, mask: Tensor) -> Results:
+        @tf.custom_gradient
+        def forward(operands: Operands) -> Any:
+            (state, sequences), trace = self._forward(operands, mask)
+            shape = operands.inputs.shape[:2] + operands.state[0].shape[1:]
+            results = Results(
+                _like(operands.state, state), tuple(tf.ensure_shape(y, shape) for y in sequences)
+            )
+
+            def differentiate(*cotangents: Tensor) -> Any:
+                # This may run in another graph, and a second derivative can reach only that one.
+                arguments = operands, _like(results, cotangents), mask
+                return tf.nest.flatten(backward(*tf.nest.map_structure(tf.identity, arguments)))
+
+            @tf.custom_gradient
+            def backward(operands: Operands, gradients: Results, mask: Tensor) -> Any:
+                def differentiate(*cotangents: Tensor) -> Any:
+                    d = self._second_order(operands, mask, gradients, _like(operands, cotangents))
+                    return [*tf.nest.flatten(_like((operands, gradients), d)), None]
+
+                return _like(operands, self._backward(operands, trace, gradients)), differentiate
+
+            return results, differentiate
+
+        return Results(*forward(operands))
+
+
+@functools.lru_cache(maxsize=64)
+def _passes(cell: Cell, reverse: bool, sequences: bool, slots: int, fewest_lanes: int) -> _Passes:
+    return _Passes(Recurrence(_Backend(slots, fewest_lanes), cell, reverse, sequences))
 
 
 def _in_forward_mode(operands: Operands) -> bool:
@@ -79,26 +135,6 @@ def _like(model: Any, values: Any) -> Any:
         for m, v in zip(tf.nest.flatten(model), tf.nest.flatten(values), strict=True)
     ]
     return tf.nest.pack_sequence_as(model, leaves)
-
-
-class _Passes:
-    def __init__(self, recurrence: Recurrence) -> None:
-        def second_order(operands: Operands, mask: Tensor, gradients: Results, d: Operands) -> Any:
-            def backward(operands: Operands, gradients: Results) -> Any:
-                return _vjp(lambda o: recurrence.define(o, mask), [operands], gradients)
-
-            return _vjp(backward, [operands, gradients], d)
-
-        self.define = recurrence.define
-        self.second_order = _trace_once(second_order)
-        self.forward = _opaque(lambda *args: recurrence.forward(*args, trace=False))
-        self.traced_forward = _opaque(lambda *args: recurrence.forward(*args, trace=True))
-        self.backward = _opaque(recurrence.backward)
-
-
-@functools.cache
-def _passes(cell: Cell, reverse: bool, sequences: bool) -> _Passes:
-    return _Passes(Recurrence(_Backend(), cell, reverse, sequences))
 
 
 def _trace_once(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -130,13 +166,21 @@ def _vjp(function: Callable[..., Any], primals: Sequence[Any], cotangents: Any) 
     return _like(primals, tf.gradients(*flat))
 
 
+def _round_down(count: Tensor, choices: Sequence[int]) -> Tensor:
+    return tf.reduce_max(tf.where(tf.constant(choices) <= count, choices, choices[0]))
+
+
 class _Backend:
     vjp = staticmethod(_vjp)
 
-    def tile_shape(self, batch: Tensor, time: Tensor, weights: Weights) -> tuple[Tensor, Tensor]:
-        span = tf.where(time <= 4, 4, SPAN)
-        lanes = tf.where(batch < 4, 1, tf.where(batch < 32, 4, tf.where(batch < 256, LANES, 64)))
-        return span, lanes
+    def __init__(self, slots: int, fewest_lanes: int) -> None:
+        """A round has a fixed cost, so it is given `slots` steps if the batch allows."""
+        self.slots, self.fewest_lanes = slots, fewest_lanes
+
+    def tile_shape(self, batch: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
+        lanes = _round_down(tf.minimum(batch, tf.maximum(batch // 4, self.fewest_lanes)), _LANES)
+        span = tf.minimum(2 * time - 1, tf.maximum(time // 16, self.slots // lanes))
+        return _round_down(span, _SPANS), lanes
 
     def scan(
         self,
