@@ -18,7 +18,7 @@ def product(*sizes: Any) -> Any:
 
 def fold_mask(mask: Tensor) -> Tensor:
     """(batch, time) to (time * batch,)."""
-    return ops.reshape(ops.transpose(mask), (-1,))
+    return ops.reshape(ops.transpose(mask, (1, 0)), (-1,))
 
 
 class SequenceSide(FormattedLayer):
@@ -75,7 +75,7 @@ class Unfolding(SequenceSide):
             unfolded = self._new_row_layer()([ops.expand_dims(rows, 1), reference])
             return ops.squeeze(unfolded, self._channel_axis(unfolded.shape))
         batch, steps = self._batch_and_steps(reference)
-        return ops.transpose(ops.reshape(rows, (steps, batch)))
+        return ops.transpose(ops.reshape(rows, (steps, batch)), (1, 0))
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Tensor:
         x, reference = inputs

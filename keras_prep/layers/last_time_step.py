@@ -66,7 +66,8 @@ class LastTimeStep(FormattedLayer):
 def _last_on_last_axis(x: Tensor, mask: Tensor) -> Tensor:
     """Gather one value a channel, which spares transposing every step."""
     *others, steps = ops.shape(x)
-    last = masks.last_step(masks.positions(mask), mask)
+    last = ops.max(ops.where(mask, masks.positions(mask), 0), axis=1)
     starts = ops.reshape(ops.arange(product(*others), dtype="int32") * steps, others)
-    values = ops.take(ops.reshape(x, (-1,)), starts + masks.expand(last, len(others)), axis=0)
-    return masks.clear(values, ops.any(mask, axis=1))
+    # Torch exports `take` to ONNX only from a matrix.
+    values = ops.take(ops.reshape(x, (-1, 1)), starts + masks.expand(last, len(others)), axis=0)
+    return masks.clear(ops.squeeze(values, -1), ops.any(mask, axis=1))

@@ -18,6 +18,13 @@ from keras_prep.validation import (
 )
 
 
+def _greater(first: Any, second: Any) -> Any:
+    """The greater of two sizes. `ops.maximum` would change the dtype of those that torch traces."""
+    if ops.is_tensor(first) or ops.is_tensor(second):
+        return (first + second + abs(first - second)) // 2
+    return max(first, second)
+
+
 @serializable
 class Stack(FormattedLayer):
     """Joins batches into one, so that a shared layer runs on them all at once.
@@ -82,9 +89,7 @@ class Stack(FormattedLayer):
         if self._may_pad(tensors):
             axis = self._time_axis(tensors[0].shape)
             steps = [ops.shape(x)[axis] for x in tensors]
-            longest = functools.reduce(
-                ops.maximum if any(map(ops.is_tensor, steps)) else max, steps
-            )
+            longest = functools.reduce(_greater, steps)
             tensors = [
                 x if is_integer(missing) and not missing else append_zeros(x, missing, axis)
                 for x, missing in zip(tensors, (longest - count for count in steps), strict=True)
