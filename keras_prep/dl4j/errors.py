@@ -1,6 +1,7 @@
 """What the loader raises and warns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 
@@ -42,6 +43,18 @@ class MissingFactError(ValueError):
 
 class TrainingWarning(UserWarning):
     """The loaded model predicts as DL4J did, but will not train exactly as it did."""
+
+
+@contextmanager
+def blaming(name: str, kind: str) -> Iterator[None]:
+    """Say which layer an error is about."""
+    place = f"{name!r} ({printable(kind)}): "
+    try:
+        yield
+    except MissingFactError as error:
+        raise MissingFactError(f"{place}{error}", error.argument) from None
+    except ValueError as error:
+        raise ValueError(f"{place}{error}") from error
 
 
 def printable(text: str) -> str:

@@ -1,7 +1,5 @@
 """Running the converters over a network, and joining what they make into a model."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import keras
@@ -18,7 +16,7 @@ from keras_prep.dl4j.convert.signal import Signal, axis_order
 from keras_prep.dl4j.describe.config import Config
 from keras_prep.dl4j.describe.network import Network, Vertex
 from keras_prep.dl4j.describe.release import Release
-from keras_prep.dl4j.errors import MissingFactError, Unsupported, printable
+from keras_prep.dl4j.errors import Unsupported, blaming
 from keras_prep.dl4j.read.arrays import Parameters
 from keras_prep.dl4j.read.normalizer import Normalizer, Scaling
 from keras_prep.typing import Tensor
@@ -37,7 +35,7 @@ def find_unsupported(network: Network) -> list[Unsupported]:
     """List every part of the network that has no converter."""
     found = []
     for vertex in network.vertices:
-        with _blaming(vertex.name, vertex.config.kind):
+        with blaming(vertex.name, vertex.config.kind):
             for part in vertex.parts():
                 missing = unknown_activations(part) if find_converter(part) else [part]
                 found += [Unsupported(vertex.name, config.java_class) for config in missing]
@@ -81,7 +79,7 @@ class Assembly:
             scaling = self._normalizer.features.get(index)
             if layout and layout.shape[0] is None and scaling and scaling.centre.ndim:
                 layout = replace(layout, shape=(scaling.centre.size, *layout.shape[1:]))
-            with _blaming(name, "input"):
+            with blaming(name, "input"):
                 x = make_input(node, layout, given.get(name), self._channels_last)
                 self._inputs.append(x.tensor)
                 if masks:
@@ -96,7 +94,7 @@ class Assembly:
     def add_vertex(self, vertex: Vertex) -> None:
         node = Node(self.conversion, vertex.name, vertex.config, vertex.settings, vertex.frozen)
         inputs = [self.signals[source] for source in vertex.sources]
-        with _blaming(vertex.name, vertex.config.kind):
+        with blaming(vertex.name, vertex.config.kind):
             if vertex.preprocessor is not None:
                 inputs = [node.convert(vertex.preprocessor, *inputs, role="preprocess")]
             self.signals[vertex.name] = node.convert(vertex.config, *inputs)
@@ -108,7 +106,7 @@ class Assembly:
         for index, name in enumerate(self._network.outputs):
             node, x = self._plain_node(name), self.signals[name]
             scaling = self._normalizer.labels.get(index)
-            with _blaming(name, "output"):
+            with blaming(name, "output"):
                 if scaling is not None:
                     x = denormalize(node, x, scaling)
                 last = x.channel_axis if self._channels_last else None
@@ -133,15 +131,3 @@ class Assembly:
 
 def _unwrap(tensors: list[Tensor]) -> Tensor:
     return tensors[0] if len(tensors) == 1 else tensors
-
-
-@contextmanager
-def _blaming(name: str, kind: str) -> Iterator[None]:
-    """Say which layer an error is about."""
-    place = f"{name!r} ({printable(kind)}): "
-    try:
-        yield
-    except MissingFactError as error:
-        raise MissingFactError(f"{place}{error}", error.argument) from None
-    except ValueError as error:
-        raise ValueError(f"{place}{error}") from error

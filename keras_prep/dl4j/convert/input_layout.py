@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from keras_prep.dl4j.convert.layouts import channel_axis, image_shape, spatial_rank
 from keras_prep.dl4j.describe.config import MAX_INTEGER, Config
 from keras_prep.dl4j.describe.network import Network, Vertex
+from keras_prep.dl4j.errors import blaming
 from keras_prep.typing import Shape
 
 _RECURRENT = ("LSTM", "GravesLSTM", "GravesBidirectionalLSTM", "SimpleRnn", "RnnOutputLayer")
@@ -17,13 +18,15 @@ _SEQUENCE_READING = (
     "ReverseTimeSeriesVertex",
     "MaskZeroLayer",
 )
-_SPATIAL = ("Convolution", "Deconvolution", "Subsampling", "Pooling1D", "Pooling2D", "Upsampling")
-_SPATIAL += ("ZeroPadding", "Cropping", "Separable", "Depthwise", "LocalResponse", "PoolHelper")
-_SPATIAL += ("CnnLossLayer", "Cnn3DLossLayer")
+_SPATIAL = (
+    *("Convolution", "Deconvolution", "Separable", "Depthwise", "LocalResponse"),
+    *("Subsampling", "Pooling1D", "Pooling2D", "PoolHelper"),
+    *("Upsampling", "ZeroPadding", "Cropping", "CnnLossLayer", "Cnn3DLossLayer"),
+)
 _FLATTENING = ("CnnTo", "Cnn3DTo", "TensorFlowCnnTo")
 # These keep the rank, and so let the layers after them speak.
 _RESIZING = ("MergeVertex", "SubsetVertex", "ConcatZeros", "ShapeMatchVertex")
-_RANK_CHANGING = ("Reshape", "Permute", "GlobalPooling", "L2Vertex", "Duplicate")
+_RANK_CHANGING = ("Reshape", "Permute", "L2Vertex", "Duplicate")
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class InputLayout:
     shape: Shape  # after the batch axis
     channel_axis: int | None = 1
     token_ids: bool = False
+    any_rank: bool = False  # only the number of channels is known
 
     @classmethod
     def with_channels(cls, rank: int, axis: int, size: int | None) -> "InputLayout":
@@ -43,7 +47,8 @@ class InputLayout:
         return None if self.channel_axis is None else self.shape[self.channel_axis - 1]
 
     def resized(self, channels: int | None) -> "InputLayout":
-        return InputLayout.with_channels(len(self.shape) + 1, self.channel_axis or 1, channels)
+        resized = InputLayout.with_channels(len(self.shape) + 1, self.channel_axis or 1, channels)
+        return replace(resized, any_rank=self.any_rank)
 
 
 def infer_input_layouts(network: Network) -> dict[str, InputLayout | None]:
@@ -53,11 +58,9 @@ def infer_input_layouts(network: Network) -> dict[str, InputLayout | None]:
     for vertex in reversed(network.vertices):
         layout = needs[vertex.name]
         merged = None if layout is None else layout.channels
-        try:
+        with blaming(vertex.name, vertex.config.kind):
             for config in reversed(list(_path(vertex))):
                 layout = _needed_before(config, layout)
-        except ValueError:
-            continue  # the converter reports the bad field, with the layer's name
         for source in vertex.sources:
             if layout is not None and merged and vertex.config.kind == "MergeVertex":
                 others = [_width(vertices.get(name)) for name in vertex.sources if name != source]
@@ -68,7 +71,8 @@ def infer_input_layouts(network: Network) -> dict[str, InputLayout | None]:
         if vertex.config.kind == "DuplicateToTimeSeriesVertex":
             name = vertex.config.text("inputName")
             needs[name] = needs.get(name) or InputLayout((None, None))
-    return {name: needs[name] for name in network.inputs}
+    found = {name: needs[name] for name in network.inputs}
+    return {name: None if need and need.any_rank else need for name, need in found.items()}
 
 
 def _path(vertex: Vertex) -> Iterator[Config]:
@@ -81,22 +85,24 @@ def _path(vertex: Vertex) -> Iterator[Config]:
 
 def _width(vertex: Vertex | None) -> int:
     """The number of features that a vertex puts out, or zero if it does not say."""
-    if vertex is None or vertex.config.kind == "Bidirectional":
-        return 0
-    width = vertex.config.fields.get("nout")
-    return width if isinstance(width, int) else 0
+    parts = [] if vertex is None else list(vertex.config.walk())
+    width = parts[-1].fields.get("nout") if parts else None
+    joined = sum(part.fields.get("mode") == "CONCAT" for part in parts)
+    return width << joined if isinstance(width, int) else 0
 
 
 def _combine(first: InputLayout | None, second: InputLayout | None) -> InputLayout | None:
-    if first is None or second is None or len(first.shape) != len(second.shape):
+    if first is None or second is None:
         return first or second
+    if len(first.shape) != len(second.shape):
+        return second if first.any_rank else first
     shape = tuple(a or b for a, b in zip(first.shape, second.shape, strict=True))
     return replace(first, shape=shape, token_ids=first.token_ids or second.token_ids)
 
 
 def _needed_before(config: Config, after: InputLayout | None) -> InputLayout | None:
     """The input that an object needs, given what is needed of its output."""
-    kind = config.kind
+    kind = config.library_kind or ""
     passed_on = None if after is None else after.channels
     size = config.integer("nin", 0) or None
 
@@ -122,6 +128,9 @@ def _needed_before(config: Config, after: InputLayout | None) -> InputLayout | N
         rank = spatial_rank(config) + 2
         if not size and after is not None and len(after.shape) == rank - 1:
             return after.resized(passed_on)
+        if not size and after is not None and after.any_rank:
+            # Global pooling keeps axis 1, which is the channels only if they come first.
+            size = passed_on if channel_axis(config, rank) == 1 else None
         return InputLayout.with_channels(rank, channel_axis(config, rank), size)
     if kind.startswith(_FLATTENING):
         channels, *space = (n or None for n in image_shape(config))
@@ -145,6 +154,12 @@ def _needed_before(config: Config, after: InputLayout | None) -> InputLayout | N
         shape = config.integers("inputShape", minimum=-1)
         shape = shape[1:] if config.flag("hasMiniBatchDimension", False) else shape
         return InputLayout(tuple(n if n > 0 else None for n in shape), None) if shape else None
+    if kind == "GlobalPoolingLayer":
+        if not config.has("poolingDimensions"):
+            return InputLayout((passed_on,), any_rank=True)
+        pooled = config.integers("poolingDimensions")
+        layouts = {(2,): (3, 1), (2, 3): (4, 1), (1, 2): (4, 3), (2, 3, 4): (5, 1)}
+        return InputLayout.with_channels(*layouts[pooled], passed_on) if pooled in layouts else None
     if kind.startswith(_RANK_CHANGING):
         return None
     if kind in _RESIZING:

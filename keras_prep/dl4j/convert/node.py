@@ -120,7 +120,10 @@ class Node:
             inspect.signature(function).bind(self, *inputs)
         except TypeError:
             raise ValueError(f"A {config.kind} cannot take {len(inputs)} inputs.") from None
-        return function(replace(self, config=config, **changes), *inputs)
+        result = function(replace(self, config=config, **changes), *inputs)
+        if not isinstance(result, Signal):
+            raise ValueError(f"Its converter should return a Signal, not {type(result).__name__}.")
+        return result
 
     def rows(self, x: Signal, size: int | None = None) -> Signal:
         """Check that DL4J sees a matrix with `size` columns, and put those last."""

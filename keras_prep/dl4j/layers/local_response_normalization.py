@@ -24,11 +24,10 @@ class LocalResponseNormalization(WeightlessLayer):
         self.beta = beta
 
     def call(self, inputs: Tensor) -> Tensor:
-        channels = inputs.shape[-1]
-        radius = min(self.radius, channels - 1)
+        radius = min(self.radius, inputs.shape[-1] or self.radius)
         padding = [(0, 0)] * (len(inputs.shape) - 1) + [(radius, radius)]
         padded = ops.pad(ops.square(inputs), padding)
-        squares = sum(padded[..., start : start + channels] for start in range(2 * radius + 1))
+        squares = sum(padded[..., i : i - 2 * radius or None] for i in range(2 * radius + 1))
         return inputs * ops.power(self.k + self.alpha * squares, -self.beta)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

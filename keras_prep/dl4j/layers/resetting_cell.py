@@ -26,7 +26,8 @@ class ResettingCell(keras.Layer):
         self.output_size = cell.output_size
 
     def build(self, input_shape: Any) -> None:
-        self.cell.build((*input_shape[:-1], input_shape[-1] - 1))
+        if not self.cell.built:
+            self.cell.build((*input_shape[:-1], input_shape[-1] - 1))
 
     def call(self, inputs: Tensor, states: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
         _, states = self.cell(inputs[:, :-1], states)

@@ -34,7 +34,7 @@ class Archive:
         self._zipped = zipped
         self._stack = stack
         # Someone who unpacks a model and zips it again often includes the folder.
-        paths = [PurePosixPath(name) for name in zipped.namelist()]
+        paths = [PurePosixPath(name.replace("\\", "/")) for name in zipped.namelist()]
         folders = [path.parent for path in paths if path.name == _CONFIGURATION]
         if len(folders) > 1:
             raise ValueError(f"The archive holds {len(folders)} networks; give it just one.")

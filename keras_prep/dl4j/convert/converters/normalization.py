@@ -3,7 +3,7 @@
 import keras
 import numpy as np
 
-from keras_prep.dl4j.convert.layouts import channel_axis
+from keras_prep.dl4j.convert.layouts import MAX_WINDOW, channel_axis
 from keras_prep.dl4j.convert.node import Node
 from keras_prep.dl4j.convert.registry import built_in
 from keras_prep.dl4j.convert.signal import Signal
@@ -44,8 +44,8 @@ def batch_normalization(node: Node, x: Signal) -> Signal:
 def local_response_normalization(node: Node, x: Signal) -> Signal:
     """our `LocalResponseNormalization`"""
     config = node.config
-    if config.number("n") < 1:
-        config.reject("n", "at least 1")
+    if not 1 <= config.number("n") <= MAX_WINDOW:
+        config.reject("n", f"from 1 to {MAX_WINDOW}")
     constants = (config.number(key) for key in ("k", "alpha", "beta"))
     layer = LocalResponseNormalization(int(config.number("n")) // 2, *constants)
     return node.apply(layer, node.channels_last(x, 4, channel_axis(config, 4)))
