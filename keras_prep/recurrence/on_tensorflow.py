@@ -1,10 +1,12 @@
 """The fast path on TensorFlow.
 
 XLA compiles once per shape, so it gets only the round, whose shape is one of a few. The loop over
-rounds is made of ordinary operations that take any batch, and that ONNX and LiteRT can convert.
+rounds is made of ordinary operations, which take any batch.
 """
 
 import functools
+import re
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,10 +24,22 @@ _SPANS = (1, 4, 8, 16, 32, 64)
 # one on fetching its weights.
 _TINY, _SMALL, _LARGE = 2**11, 2**16, 2**19
 
+_EXPORTERS = re.compile(r"keras\.(.+\.)?export|tensorflow\.(lite|python\.saved_model)|tf2onnx")
+
 
 def accepts(inputs: Tensor, mask: Tensor) -> bool:
     """Whether the fast path can take this batch."""
-    return all(device.device_type == "CPU" for device in tf.config.get_visible_devices())
+    on_cpu = all(device.device_type == "CPU" for device in tf.config.get_visible_devices())
+    return on_cpu and (tf.executing_eagerly() or not _is_exporting())
+
+
+def _is_exporting() -> bool:
+    """Whether the graph is for another runtime, which may well lack XLA.
+
+    Neither Keras nor TensorFlow says so, except by who is calling.
+    """
+    callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+    return any(_EXPORTERS.match(str(module)) for module in callers)
 
 
 def run(task: Task, operands: Operands, mask: Tensor) -> Results:
