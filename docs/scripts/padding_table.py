@@ -1,0 +1,74 @@
+"""Measure stock Keras and MaskZero under padding, and write docs/padding-table.md.
+
+From the repository's root: python -m docs.scripts.padding_table
+"""
+
+from pathlib import Path
+
+import keras
+
+from keras_prep import MaskZero, check_padding
+from tests.padding_cases import CASES, PAD_VALUES
+
+PAGE = """\
+# Stock Keras and `MaskZero` under padding
+
+Padding changes the output of {failing} of these {total} models, or makes them raise. With NaN as
+the padding that is {failing_with_nan}. Inside `keras_prep.MaskZero(model)`, {exact} are exact and
+{refused} refused at build.
+
+Each model has random weights, and [`check_padding`](checking.md) compares it on sequences without
+padding and with padding on the right, on the left and in gaps. The stock model gets a correct mask,
+with the pad value left under it: 0 is what follows `Masking`, and -1 stands for what follows
+`Dense` or `Embedding`. The wrapped model is tried with all three values. A cell names the paddings
+that change the output. GAP is `GlobalAveragePooling1D`.
+
+Made with Keras {version} on {backend} by `python -m docs.scripts.padding_table`. The tests also
+compare each wrapped model's gradients with those of the stock model on unpadded rows.
+
+| Model | Stock, padded with 0 | Stock, padded with -1 | Stock, padded with NaN | `MaskZero(model)` |
+|---|---|---|---|---|
+{rows}
+"""
+
+
+def verdict(model, pad_value):
+    report = check_padding(model, mask_value=pad_value)
+    if wrong := [layout for layout, change in report.changes.items() if change]:
+        return f"**wrong**: {', '.join(wrong)}"
+    return "exact" if report.ok else "**raises**"
+
+
+def wrapped_verdict(case):
+    verdicts = set()
+    for value in PAD_VALUES:
+        try:
+            model = keras.Sequential([keras.Input(case.shape), MaskZero(case.unmasked(), value)])
+        except ValueError as error:
+            return f"refused: {str(error).partition(': ')[2].partition('. ')[0]}"
+        verdicts.add(verdict(model, value))
+    return "; ".join(sorted(verdicts))
+
+
+def main():
+    keras.utils.set_random_seed(0)
+    stock = [[verdict(case.stock(value), value) for value in PAD_VALUES] for case in CASES]
+    wrapped = [wrapped_verdict(case) for case in CASES]
+    page = PAGE.format(
+        total=len(CASES),
+        failing=sum(set(cells[:2]) != {"exact"} for cells in stock),
+        failing_with_nan=sum(set(cells) != {"exact"} for cells in stock),
+        exact=wrapped.count("exact"),
+        refused=sum(cell.startswith("refused") for cell in wrapped),
+        version=keras.__version__,
+        backend=keras.backend.backend(),
+        rows="\n".join(
+            f"| `{case.name}` | {' | '.join(cells)} | {cell} |"
+            for case, cells, cell in zip(CASES, stock, wrapped, strict=True)
+        ),
+    )
+    (Path(__file__).parents[1] / "padding-table.md").write_text(page)
+
+
+if __name__ == "__main__":
+    main()
