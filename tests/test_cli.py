@@ -1,0 +1,234 @@
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+from keras import layers
+
+from keras_prep import MaskZero, cli, dl4j
+from tests.support import assert_close, random
+
+NETWORKS = Path(__file__).parent / "oracle" / "recordings" / "networks"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(NETWORKS / "updater_adam.zip", "net.zip")
+    return tmp_path
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*arguments):
+        try:
+            status = cli.main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def files():
+    return sorted(path.name for path in Path().iterdir())
+
+
+def rewrite(source, target, entry, change):
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, change(old.read(name).decode()) if name == entry else old.read(name))
+
+
+def save(*stack, shape=(None, 4)):
+    keras.Sequential([keras.Input(shape), *stack]).save("model.keras")
+    return "model.keras"
+
+
+@pytest.mark.parametrize("command", [[], ["convert"], ["inspect"], ["check"]])
+def test_help(run, command):
+    status, out, _ = run(*command, "--help")
+    assert status == 0
+    assert ("Exit status" if command else "convert") in out
+
+
+def test_help_needs_no_keras():
+    code = (
+        "import runpy, sys; sys.modules['keras'] = sys.modules['numpy'] = None; "
+        f"runpy.run_path({cli.__file__!r})['main'](['--help'])"
+    )
+    result = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
+    assert "usage: keras-prep" in result.stdout
+
+
+@pytest.mark.filterwarnings("ignore:Skipping variable loading for optimizer")  # It has no state.
+def test_convert_writes_the_network(run):
+    status, out, _ = run("convert", "net.zip", "net.keras")
+    assert (status, files()) == (0, ["net.keras", "net.zip"])
+    assert "Wrote net.keras" in out
+    converted, loaded = keras.saving.load_model("net.keras"), dl4j.load_model("net.zip")
+    x = random(2, *loaded.inputs[0].shape[1:])
+    assert_close(converted(x), loaded(x))
+    assert isinstance(converted.optimizer, keras.optimizers.Adam)
+
+
+def test_convert_passes_on_its_options(run, monkeypatch):
+    given = {}
+    model = keras.Sequential([keras.Input((1,)), layers.Dense(1)])
+    monkeypatch.setattr(dl4j, "load_model", lambda path, **options: given.update(options) or model)
+    flags = "--channels-last --masks --no-normalize --no-compile --dl4j-version 1.0.0-beta7"
+    shapes = ["--input-shape", "(3, None)", "--input-shape", "5"]
+    assert run("convert", "net.zip", "net.keras", *flags.split(), *shapes)[0] == 0
+    assert given == {
+        "channels_last": True,
+        "masks": True,
+        "normalize": False,
+        "compile": False,
+        "dl4j_version": "1.0.0-beta7",
+        "input_shape": [(3, None), (5,)],
+    }
+
+
+def test_convert_overwrites_only_with_force(run):
+    Path("net.keras").write_text("precious")
+    status, _, err = run("convert", "net.zip", "net.keras")
+    assert (status, Path("net.keras").read_text()) == (2, "precious")
+    assert "--force" in err
+    assert run("convert", "net.zip", "net.keras", "--force")[0] == 0
+    assert zipfile.is_zipfile("net.keras")
+
+
+def test_convert_never_overwrites_its_source(run):
+    Path("net.zip").rename("net.keras")
+    assert run("convert", "net.keras", "./net.keras", "--force")[0] == 2
+    assert "configuration.json" in zipfile.ZipFile("net.keras").namelist()
+
+
+@pytest.mark.parametrize(("error", "status"), [(OSError("disk full"), 2), (KeyboardInterrupt, 130)])
+def test_a_failed_write_leaves_the_old_file(run, monkeypatch, error, status):
+    def save_half(self, path):
+        Path(path).write_text("half")
+        raise error
+
+    Path("net.keras").write_text("precious")
+    monkeypatch.setattr(keras.Model, "save", save_half)
+    assert run("convert", "net.zip", "net.keras", "--force")[0] == status
+    assert (files(), Path("net.keras").read_text()) == (["net.keras", "net.zip"], "precious")
+
+
+def test_a_file_that_appears_during_the_conversion_is_kept(run, monkeypatch):
+    monkeypatch.setattr(keras.Model, "save", lambda *_: Path("net.keras").write_text("precious"))
+    status, _, err = run("convert", "net.zip", "net.keras")
+    assert (status, Path("net.keras").read_text()) == (2, "precious")
+    assert "--force" in err
+
+
+def test_warnings_are_plain_lines(run):
+    status, _, err = run("convert", NETWORKS / "updater_per_layer.zip", "net.keras")
+    assert status == 0
+    assert err.startswith("keras-prep: warning: ")
+
+
+def test_inspect(run):
+    assert run("inspect", "net.zip") == (0, f"{dl4j.inspect_model('net.zip')}\n", "")
+
+
+def test_unsupported_layers_are_named(run):
+    def change(text):
+        return text.replace("org.deeplearning4j.nn.conf.layers.DenseLayer", "com.example.Odd")
+
+    rewrite("net.zip", "odd.zip", "configuration.json", change)
+    status, out, _ = run("inspect", "odd.zip")
+    assert (status, "com.example.Odd" in out) == (1, True)
+    status, _, err = run("convert", "odd.zip", "odd.keras")
+    assert (status, "com.example.Odd" in err) == (2, True)
+
+
+def test_a_missing_fact_names_its_flag(run, monkeypatch):
+    def load_model(path, **options):
+        raise dl4j.MissingFactError("Pass input_shape.", "input_shape")
+
+    monkeypatch.setattr(dl4j, "load_model", load_model)
+    assert "--input-shape" in run("convert", "net.zip", "net.keras")[2]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("", "required"),
+        ("convert absent.zip out.keras", "absent.zip"),
+        ("convert net.zip out.h5", "must end in .keras"),
+        ("convert net.zip absent/out.keras", "no directory absent"),
+        ("convert net.zip folder.keras --force", "is a directory"),
+        ("convert text.keras out.keras", "zip"),
+        ("convert net.zip out.keras --input-shape 3x4", "such as 1,28,28"),
+        ("convert net.zip out.keras --import no_such_module", "Cannot import no_such_module"),
+        ("inspect folder.keras", "folder.keras"),
+        ("inspect text.keras", "zip"),
+        ("inspect a\x1b[2J.zip", r"a\x1b[2J.zip"),
+        ("check absent.keras", "absent.keras"),
+        ("check net.zip", "keras-prep convert"),
+        ("check text.keras", "not a .keras file"),
+        ("check dl4j.keras", "Keras cannot load dl4j.keras"),
+        ("check dl4j.keras --data text.keras", "not a .npy file"),
+        ("check dl4j.keras --data pickled.npy", "not a .npy file"),
+        ("check dl4j.keras --mask-value zero", "invalid float"),
+    ],
+)
+def test_mistakes_get_a_message(run, command, message):
+    Path("text.keras").write_text("text")
+    Path("folder.keras").mkdir()
+    shutil.copy("net.zip", "dl4j.keras")
+    np.save("pickled.npy", np.array([{}]))
+    before = files()
+    status, out, err = run(*command.split())
+    assert (status, out, files()) == (2, "", before)
+    assert message in err
+
+
+def test_check_tells_its_verdicts_apart(run):
+    status, out, _ = run("check", save(MaskZero(layers.GlobalMaxPooling1D())))
+    assert (status, "OK" in out) == (0, True)
+    status, out, _ = run("check", save(layers.GlobalMaxPooling1D(name="pool")))
+    assert (status, "first gets in at 'pool'" in out) == (1, True)
+    status, out, _ = run("check", save(layers.Dense(1), shape=(4,)))
+    assert (status, "Not tested" in out) == (3, True)
+
+
+def test_check_takes_data_and_a_pad_value(run):
+    path = save(layers.GlobalMaxPooling1D(), shape=(None, 1))
+    np.save("x.npy", [[[-5], [-4], [-1]], [[-6], [-4], [-3]]])
+    status, out, _ = run("check", path, "--data", "x.npy", "--mask-value", "-1")
+    assert (status, "padding on the right (3)" in out) == (1, True)
+    assert run("check", path, "--data", "x.npy", "--mask-value", "-9")[0] == 0
+
+
+def test_check_runs_no_code_from_the_file(run):
+    status, _, err = run("check", save(layers.Lambda(lambda x: x * 2)))
+    assert (status, "safe mode" in err) == (2, True)
+
+
+def test_check_imports_the_modules_that_it_is_given(run, monkeypatch):
+    def change(text):
+        config = json.loads(text)
+        config["config"]["layers"][1].update(module="own", registered_name="cli_test>Own")
+        config["config"]["layers"][1]["class_name"] = "Own"
+        return json.dumps(config)
+
+    rewrite(save(layers.Activation("tanh")), "own.keras", "config.json", change)
+    Path("own.py").write_text(
+        "import keras\n"
+        "@keras.saving.register_keras_serializable('cli_test')\n"
+        "class Own(keras.layers.Activation): pass\n"
+    )
+    monkeypatch.syspath_prepend(Path.cwd())
+    status, _, err = run("check", "own.keras")
+    assert (status, "--import" in err, len(err) < 800) == (2, True, True)
+    assert run("check", "own.keras", "--import", "own")[0] == 0
