@@ -65,7 +65,7 @@ class L2Distance(EuclideanLayer):
             difference = self._clear(a - b, both(first, second))
         else:
             difference = self._clear(a, first) - self._clear(b, second)
-        squares = ops.sum(ops.square(difference), axis=tuple(range(1, len(a.shape))))
+        squares = ops.sum(difference * difference, axis=tuple(range(1, len(a.shape))))
         return ops.cast(ops.expand_dims(self._root(squares), 1), self.compute_dtype)
 
     def _root(self, squares: Tensor) -> Tensor:

@@ -74,7 +74,7 @@ class L2Normalize(EuclideanLayer):
         rank = len(self.check_shapes(inputs))
         axes = tuple(sorted({axis % rank for axis in self.dimension or range(1, rank)}))
         x = self._widen(self._clear(inputs, self._any_mask(mask, inputs)))
-        squares = ops.sum(ops.square(x), axis=axes, keepdims=True)
+        squares = ops.sum(x * x, axis=axes, keepdims=True)
         # The floor goes under the root, whose slope at zero is infinite.
         return ops.cast(x / ops.sqrt(ops.maximum(squares, self._floor**2)), self.compute_dtype)
 

@@ -66,7 +66,7 @@ class LastTimeStep(FormattedLayer):
 def _last_on_last_axis(x: Tensor, mask: Tensor) -> Tensor:
     """Gather one value a channel, which spares transposing every step."""
     *others, steps = ops.shape(x)
-    last = ops.max(ops.where(mask, masks.positions(mask), 0), axis=1)
+    last = ops.max(ops.where(mask, ops.arange(steps, dtype="int32"), 0), axis=1)
     starts = ops.reshape(ops.arange(product(*others), dtype="int32") * steps, others)
     # Torch exports `take` to ONNX only from a matrix.
     values = ops.take(ops.reshape(x, (-1, 1)), starts + masks.expand(last, len(others)), axis=0)
