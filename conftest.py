@@ -6,6 +6,9 @@ import pytest
 
 import keras_prep
 
+# These import a framework, which may not be installed.
+collect_ignore_glob = ["keras_prep/*/on_*.py"]
+
 if keras.backend.backend() == "jax":
     import jax
 

@@ -9,6 +9,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_prep.kernels import copy_rows, invert, known_right_padded
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import describe, differ
 
@@ -76,20 +77,27 @@ def packed(mask: Tensor) -> Tensor:
 
 def positions(mask: Tensor) -> Tensor:
     """0, 1, 2, ... along every row."""
-    return ops.cumsum(ops.ones_like(mask, dtype="int32"), axis=1) - 1
+    shape = ops.shape(mask)
+    return ops.broadcast_to(ops.arange(shape[1], dtype="int32"), shape)
 
 
 def packed_positions(mask: Tensor) -> Tensor:
     """Where each step goes when real steps move to the front: a permutation of each row."""
+    if known_right_padded(mask):
+        return positions(mask)
     real_so_far = ops.cumsum(ops.cast(mask, "int32"), axis=1)
     return ops.where(mask, real_so_far - 1, real_so_far[:, -1:] + positions(mask) - real_so_far)
 
 
 def real_positions(mask: Tensor) -> Tensor:
     """The positions of each row's real steps, then of its padded steps."""
-    batch, steps = ops.shape(mask)
-    targets = ops.reshape(_flat(packed_positions(mask), steps), (-1, 1))
-    inverse = ops.scatter(targets, ops.reshape(positions(mask), (-1,)), (batch * steps,))
+    return positions(mask) if known_right_padded(mask) else _inverse(packed_positions(mask))
+
+
+def _inverse(permutations: Tensor) -> Tensor:
+    batch, steps = ops.shape(permutations)
+    targets = ops.reshape(_flat(permutations, steps), (-1,))
+    inverse = invert(targets, ops.reshape(positions(permutations), (-1,)), batch * steps)
     return ops.reshape(inverse, (batch, steps))
 
 
@@ -106,8 +114,12 @@ def take_steps(x: Tensor, sources: Tensor) -> Tensor:
 
 
 def move_steps(x: Tensor, sources: Tensor, mask: Tensor, fill: float = 0) -> Tensor:
-    """`take_steps` where the output's `mask` is true, and `fill` elsewhere."""
-    return clear(take_steps(x, sources), mask, fill=fill)
+    """`take_steps` where the output's `mask` is true, and `fill` elsewhere. No step goes twice."""
+    batch, steps, *features = ops.shape(x)
+    table = ops.reshape(x, (batch * steps, *features))
+    sources = ops.reshape(_flat(sources, steps), (-1,))
+    rows = copy_rows(table, sources, ops.reshape(mask, (-1,)), fill)
+    return ops.reshape(rows, (*ops.shape(mask), *features))
 
 
 def pack(x: Tensor, mask: Tensor) -> Tensor:
@@ -117,21 +129,24 @@ def pack(x: Tensor, mask: Tensor) -> Tensor:
 
 def unpack(x: Tensor, mask: Tensor) -> Tensor:
     """Undo `pack`: put the steps back where `mask` has them, with zeros between."""
+    if known_right_padded(mask) and x.shape[1] == mask.shape[1]:
+        return clear(x, mask)  # Unlike a gather, this leaves a transposed `x` as it lies.
     return move_steps(x, packed_positions(mask), mask)
 
 
-def shift(x: Tensor, mask: Tensor, offsets: Tensor, fill: float = 0) -> Tensor:
-    """Move each row of a right-padded batch later by its offset, into the length of `mask`."""
-    sources = positions(mask) - ops.expand_dims(offsets, 1)
-    real = ops.logical_and(sources >= 0, sources < ops.expand_dims(lengths(mask), 1))
-    return move_steps(x, ops.where(real, sources, 0), real, fill)
+def shift(x: Tensor, mask: Tensor, offsets: Tensor, steps: Any = None, fill: float = 0) -> Tensor:
+    """Pack each row so that it starts at its offset, in `steps` steps or as many as it has."""
+    steps = ops.shape(mask)[1] if steps is None else steps
+    ranks = ops.expand_dims(ops.arange(steps, dtype="int32"), 0) - ops.expand_dims(offsets, 1)
+    real = ops.logical_and(ranks >= 0, ranks < ops.expand_dims(lengths(mask), 1))
+    return move_steps(x, take_steps(real_positions(mask), ops.where(real, ranks, 0)), real, fill)
 
 
 def reverse(x: Tensor, mask: Tensor) -> Tensor:
     """Reverse the real steps among their own positions, with zeros at padded steps."""
-    mirrored = ops.expand_dims(lengths(mask), 1) - 1 - packed_positions(mask)
-    sources = take_steps(real_positions(mask), ops.maximum(mirrored, 0))
-    return move_steps(x, sources, mask)
+    ranks = packed_positions(mask)
+    mirrored = ops.maximum(ops.expand_dims(lengths(mask) - 1, 1) - ranks, 0)
+    return move_steps(x, take_steps(_inverse(ranks), mirrored), mask)
 
 
 def last_step(x: Tensor, mask: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_prep.kernels import rows_differ
 from keras_prep.typing import Tensor
 
 
@@ -70,9 +71,7 @@ def real_steps(x: Tensor, value: float | None, mask: Tensor = None) -> Tensor:
             return ops.ones(ops.shape(x)[:2], dtype="bool")
         return mask
     if math.isnan(value):
-        differs = ops.equal(x, x)
+        real = rows_differ(ops.isnan(x), True)
     else:
-        typed = np.dtype(keras.backend.standardize_dtype(x.dtype)).type(value).item()
-        differs = ops.not_equal(x, ops.full((), typed, dtype=x.dtype))
-    real = ops.any(differs, axis=tuple(range(2, len(x.shape)))) if len(x.shape) > 2 else differs
+        real = rows_differ(x, np.dtype(keras.backend.standardize_dtype(x.dtype)).type(value).item())
     return real if mask is None else ops.logical_and(real, mask)

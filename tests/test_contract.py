@@ -75,7 +75,8 @@ def test_config_survives_strict_json(case):
 
 @each_case
 @pytest.mark.parametrize(
-    ("policy", "dtype"), [("float32", "float32"), ("mixed_float16", "float32"), ("float32", "int32")]
+    ("policy", "dtype"),
+    [("float32", "float32"), ("mixed_float16", "float32"), ("float32", "int32")],
 )
 def test_declared_shape_dtype_and_mask_are_the_real_ones(case, policy, dtype):
     dtype = dtype if case.integers else "float16" if dtype == "int32" else dtype

@@ -109,6 +109,6 @@ class LayerNormalization(_Normalization):
 
 @register(layers.Normalization, layers.RMSNormalization)
 class OverFeatures(Smooth):
-    def check(self, x: Layout) -> None:  # type: ignore[override]
+    def check(self, x: Layout) -> None:
         if 1 in self.axes(self.layer.axis or (), x.rank):
             self.refuse("it has weights for each padded position", "Give it axis=-1")

@@ -77,7 +77,7 @@ class NewAxis(Smooth, AlongFeatures):
 
 @register("Matmul")
 class Matmul(Smooth):
-    def check(self, x: Any, matrix: Any) -> None:  # type: ignore[override]
+    def check(self, x: Any, matrix: Any) -> None:
         if isinstance(matrix, Layout) or len(matrix.shape) > 2:
             self.refuse("it may sum over the time axis", "Use a Dense or an attention layer")
         self.require_features(x)

@@ -85,7 +85,9 @@ class Planned:
         masks = next(x for x in tree.flatten((args, kwargs)) if isinstance(x, Padded)).masks
         results = tree.flatten(self.rule.run(*args, **kwargs))
         outputs = [
-            result if isinstance(result, Padded) else Padded(result, layout, masks, self.rule.leaves)
+            result
+            if isinstance(result, Padded)
+            else Padded(result, layout, masks, self.rule.leaves)
             for result, layout in zip(results, tree.flatten(self.outputs), strict=True)
         ]
         layer = self.rule.layer

@@ -39,6 +39,8 @@ class Recurrent(Rule):
     def run(self, x: Padded, initial_state: Any = None, training: bool | None = None) -> Any:
         if initial_state is not None:
             initial_state = tensors_of(initial_state, Padded.finite)
-            initial_state = list(initial_state) if tree.is_nested(initial_state) else [initial_state]
+            initial_state = (
+                list(initial_state) if tree.is_nested(initial_state) else [initial_state]
+            )
         inputs = ops.cast(x.values, self.layer.compute_dtype)
         return recurrence.run(self.layer, inputs, x.mask, initial_state, training)

@@ -79,19 +79,19 @@ class _Statistic(Reduction):
 
 @register(layers.GlobalAveragePooling1D, "Mean")
 class Mean(_Statistic):
-    def statistic(self, x: Padded) -> Tensor:  # type: ignore[override]
+    def statistic(self, x: Padded) -> Tensor:
         return masks.mean(widened(x.zeroed()), x.mask, self.reduced)
 
 
 @register("Var")
 class Variance(_Statistic):
-    def statistic(self, x: Padded) -> Tensor:  # type: ignore[override]
+    def statistic(self, x: Padded) -> Tensor:
         return moments(x, self.reduced)[1]
 
 
 @register("Std")
 class Deviation(_Statistic):
-    def statistic(self, x: Padded) -> Tensor:  # type: ignore[override]
+    def statistic(self, x: Padded) -> Tensor:
         return ops.sqrt(moments(x, self.reduced)[1])
 
 

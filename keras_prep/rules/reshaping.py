@@ -18,7 +18,7 @@ from keras_prep.validation import is_integer
 
 @register(layers.Permute, "Transpose")
 class Permute(Smooth):
-    def check(self, x: Layout) -> None:  # type: ignore[override]
+    def check(self, x: Layout) -> None:
         is_layer = isinstance(self.layer, layers.Permute)
         order = (0, *self.layer.dims) if is_layer else self.layer.axes or ()
         if [axis % x.rank for axis in order[:2]] != [0, 1]:

@@ -89,7 +89,7 @@ class Smooth(StepWise):
 
 @register(layers.Dense)
 class Dense(Smooth):
-    def check(self, x: Layout) -> None:  # type: ignore[override]
+    def check(self, x: Layout) -> None:
         # The zeros after a flattened row's real values add nothing to the product.
         if not x.steps.flat:
             self.require_features(x)
@@ -105,7 +105,7 @@ class Dense(Smooth):
 
 @register(layers.EinsumDense)
 class EinsumDense(Smooth):
-    def check(self, x: Layout) -> None:  # type: ignore[override]
+    def check(self, x: Layout) -> None:
         inputs, kernel, output = re.split(",|->", self.layer.equation.replace(" ", ""))
         elided = "".join(map(str, range(x.rank + 3 - len(inputs))))
         time = inputs.replace("...", elided)[1]
@@ -117,14 +117,14 @@ class EinsumDense(Smooth):
 
 @register(layers.PReLU)
 class PReLU(Smooth):
-    def check(self, x: Layout) -> None:  # type: ignore[override]
+    def check(self, x: Layout) -> None:
         if 1 not in (self.layer.shared_axes or ()):
             self.refuse("it has a slope for each padded position", "Give it shared_axes=[1]")
 
 
 @register(layers.Rescaling)
 class Rescaling(Smooth):
-    def check(self, x: Layout) -> None:  # type: ignore[override]
+    def check(self, x: Layout) -> None:
         for operand in (self.layer.scale, self.layer.offset):
             self.require_broadcast_over_time(np.shape(operand), x.rank)
 
@@ -132,7 +132,7 @@ class Rescaling(Smooth):
 @register(layers.Add, layers.Average, layers.Maximum, layers.Minimum, layers.Multiply)
 @register(layers.Subtract)
 class Merge(Smooth):
-    def check(self, inputs: Any) -> None:  # type: ignore[override]
+    def check(self, inputs: Any) -> None:
         operands = layouts_in(inputs)
         rank = max(x.rank for x in operands)
         for x in operands:
@@ -169,7 +169,7 @@ class Masking(Rule):
 
 @register(layers.Embedding)
 class Embedding(Smooth):
-    def check(self, x: Layout) -> None:  # type: ignore[override]
+    def check(self, x: Layout) -> None:
         if self.layer.mask_zero:
             if x.rank > 2:
                 self.refuse("it masks ids within a step", "Give it mask_zero=False")

@@ -73,7 +73,9 @@ class Timeline:
         """The right-padded mask, when the source is padded to `steps`."""
         lengths = masks.lengths(source_mask)
         resized = self.length(ops.maximum(lengths, self.shortest))
-        return masks.from_lengths(ops.where(lengths < self.shortest, 0, resized), self.length(steps))
+        return masks.from_lengths(
+            ops.where(lengths < self.shortest, 0, resized), self.length(steps)
+        )
 
     def disagreement(self, other: "Timeline") -> int | None:
         """A source length for which the two have different numbers of steps, if there is one."""
@@ -84,7 +86,10 @@ class Timeline:
         return int(found[0]) if found.size else None
 
     def resized(self, resize: Resize) -> "Timeline":
-        result, unchanged = replace(self, resizes=(*self.resizes, resize)), replace(self, resizes=())
+        result, unchanged = (
+            replace(self, resizes=(*self.resizes, resize)),
+            replace(self, resizes=()),
+        )
         if result.shortest == 1 and result.disagreement(unchanged) is None:
             return unchanged
         return result

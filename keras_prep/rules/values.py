@@ -56,7 +56,9 @@ class Layout:
 
     def resized(self, spec: keras.KerasTensor, resize: Resize) -> "Layout":
         """An output with another number of steps. That number is not taken from `spec`."""
-        steps = None if self.shape[1] is None or resize(self.shape[1]) < 1 else resize(self.shape[1])
+        steps = (
+            None if self.shape[1] is None or resize(self.shape[1]) < 1 else resize(self.shape[1])
+        )
         return Layout.sequence(with_steps(spec, steps), self.steps.resized(resize))
 
     def with_any_length(self) -> "Layout":

@@ -70,6 +70,10 @@ class Convolution(Resizing):
     def stride(self) -> int:
         return int(self.layer.strides[0])
 
+    @property
+    def needs_packing(self) -> bool:  # type: ignore[override]
+        return self.layer.padding != "same" or self.stride == 1  # Otherwise `aligned` packs.
+
     def resize(self, x: Layout) -> Resize:
         lost = self.span if self.layer.padding == "valid" else 1
         return Resize(offset=self.stride - lost, divisor=self.stride)
@@ -92,7 +96,7 @@ class Convolution(Resizing):
         least = max(self.span - self.stride, 0) // 2
         in_front = ops.maximum(self.span - 1 - (lengths + self.stride - 1) % self.stride, 0) // 2
         steps: Any = (ops.shape(mask)[1] + self.stride - 1) // self.stride * self.stride
-        return masks.shift(values, masks.from_lengths(lengths, steps), in_front - least, fill)
+        return masks.shift(values, mask, in_front - least, steps, fill)
 
 
 class _Pooling(Convolution):

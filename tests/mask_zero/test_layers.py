@@ -7,7 +7,16 @@ from keras import layers, ops
 
 import keras_prep as kp
 from tests.mask_zero.exactness import assert_exact
-from tests.support import BACKEND, assert_close, make_mask, mask_of, pad, random, randomize, to_numpy
+from tests.support import (
+    BACKEND,
+    assert_close,
+    make_mask,
+    mask_of,
+    pad,
+    random,
+    randomize,
+    to_numpy,
+)
 
 
 class ProjectingCell(keras.Layer):

@@ -1,0 +1,43 @@
+"""TensorFlow's gradient of a gather is a slow sum. Rows that are distinct can be gathered back."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from keras_prep.kernels import portable
+from keras_prep.typing import Tensor
+
+
+def in_forward_mode(tensors: Any) -> bool:
+    """Whether a ForwardAccumulator watches in a graph, where it finds zero for a custom gradient."""
+    if tf.executing_eagerly():
+        return False
+    asked = []
+
+    def gradient(*cotangents: Tensor) -> Any:
+        asked.append(True)  # Only forward mode asks at once.
+        return cotangents
+
+    tf.custom_gradient(lambda *leaves: (leaves, gradient))(*tf.nest.flatten(tensors))
+    return bool(asked)
+
+
+def invert(targets: Tensor, values: Tensor, size: Any) -> Tensor:
+    return tf.math.unsorted_segment_sum(values, targets, size)
+
+
+def copy_rows(table: Tensor, sources: Tensor, keep: Tensor, fill: float = 0) -> Tensor:
+    if not table.dtype.is_floating or in_forward_mode(table):
+        return portable.copy_rows(table, sources, keep, fill)
+
+    @tf.custom_gradient
+    def copy(table: Tensor, sources: Tensor, keep: Tensor) -> Any:
+        def gradient(cotangent: Tensor) -> Any:
+            counted_from_one = tf.where(keep, tf.range(tf.size(sources)) + 1, 0)
+            copies = invert(sources, counted_from_one, tf.shape(table)[0])
+            rows = tf.convert_to_tensor(cotangent)
+            return portable.copy_rows(rows, tf.maximum(copies - 1, 0), copies > 0), None, None
+
+        return portable.copy_rows(table, sources, keep, fill), gradient
+
+    return copy(table, sources, keep)

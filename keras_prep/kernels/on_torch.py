@@ -1,0 +1,59 @@
+"""Eager torch on a CPU, where `where` and boolean reductions cost several times a copy."""
+
+from typing import Any
+
+import torch
+
+from keras_prep.kernels import portable
+from keras_prep.typing import Tensor
+
+
+def _is_plain(*tensors: Tensor) -> bool:
+    """Whether these are real CPU tensors, outside any compilation, export or function transform."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return False
+    return all(x.is_cpu and torch.func.debug_unwrap(x) is x for x in tensors)
+
+
+def invert(targets: Tensor, values: Tensor, size: Any) -> Tensor:
+    return values.new_zeros(size).scatter_add(0, targets.long(), values)
+
+
+def known_right_padded(mask: Tensor) -> bool:
+    return _is_plain(mask) and not bool((mask[:, 1:] > mask[:, :-1]).any())
+
+
+def _copy(table: Tensor, sources: Tensor, keep: Tensor, fill: float) -> Tensor:
+    return table.index_select(0, sources).index_fill_(0, (~keep).nonzero()[:, 0], fill)
+
+
+class _CopyRows(torch.autograd.Function):
+    """The gradient of a gather is a slow sum. Rows that are distinct can be gathered back."""
+
+    @staticmethod
+    def forward(context: Any, table: Tensor, sources: Tensor, keep: Tensor, fill: float) -> Tensor:
+        context.copy = (len(table), sources, keep)
+        return _copy(table, sources, keep, fill)
+
+    @staticmethod
+    def backward(context: Any, cotangent: Tensor) -> Any:
+        size, sources, keep = context.copy
+        copies = invert(sources, torch.arange(1, len(keep) + 1) * keep, size)
+        return copy_rows(cotangent, (copies - 1).clamp_(min=0), copies > 0), None, None, None
+
+    @staticmethod
+    def jvp(context: Any, tangent: Tensor, *_: Any) -> Tensor:
+        return copy_rows(tangent, *context.copy[1:])
+
+
+def copy_rows(table: Tensor, sources: Tensor, keep: Tensor, fill: float = 0) -> Tensor:
+    if not (table.is_floating_point() and _is_plain(table, keep)):
+        return portable.copy_rows(table, sources, keep, fill)
+    return _CopyRows.apply(table, sources, keep, fill)
+
+
+def rows_differ(x: Tensor, value: float) -> Tensor:
+    if x.ndim < 3 or not (x.is_floating_point() and x.numel() and _is_plain(x)):
+        return portable.rows_differ(x, value)
+    features = x.detach().flatten(2)
+    return (features.amax(2) != value) | (features.amin(2) != value)
