@@ -19,3 +19,12 @@ if keras.backend.backend() == "jax":
 @pytest.fixture(autouse=True)
 def _example_names(doctest_namespace):
     doctest_namespace.update(keras=keras, np=np, keras_prep=keras_prep)
+
+
+def pytest_collection_modifyitems(config, items):
+    def applies(item):
+        markers = item.iter_markers("backends")
+        return all(keras.backend.backend() in marker.args for marker in markers)
+
+    config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
+    items[:] = filter(applies, items)

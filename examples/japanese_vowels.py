@@ -60,10 +60,8 @@ def main() -> None:
     predicted = model.predict_on_batch(pad(test))
     accuracy = np.mean(predicted.argmax(axis=1) == test_speakers)
     print(f"Accuracy of the reloaded model on {len(test)} test utterances: {accuracy:.1%}")
-    for how, x in {
-        "moved to the front": pad(test, side="pre"),
-        "lengthened": pad(test, 80),
-    }.items():
+    repadded = {"moved to the front": pad(test, side="pre"), "lengthened": pad(test, 80)}
+    for how, x in repadded.items():
         change = np.abs(model.predict_on_batch(x) - predicted).max()
         print(f"Largest change in a prediction with the padding {how}: {change:.1e}")
 

@@ -1,6 +1,6 @@
 """Keras layers that are exact under padding, and a loader for Deeplearning4j models."""
 
-from keras_prep import layers, rules
+from keras_prep import dl4j, layers, rules
 from keras_prep.check import PaddingReport, check_padding
 from keras_prep.layers import (
     ApplyMask,
@@ -44,6 +44,7 @@ __all__ = [
     "Subset",
     "Unstack",
     "check_padding",
+    "dl4j",
     "layers",
     "rules",
 ]

@@ -12,13 +12,13 @@ from keras_prep.typing import Tensor
 
 
 @functools.cache
-def _parameters(layer_class: type[keras.Operation]) -> frozenset[str]:
-    return frozenset(inspect.signature(layer_class.call).parameters)
+def _parameters(function: Callable[..., Any]) -> frozenset[str]:
+    return frozenset(inspect.signature(function).parameters)
 
 
 def accepts(layer: keras.Operation, argument: str) -> bool:
     """Whether the layer's `call` names this argument."""
-    return argument in _parameters(type(layer))
+    return argument in _parameters(type(layer).call)
 
 
 def precision(layer: keras.Layer) -> str:

@@ -48,10 +48,9 @@ def check_rank(layer: keras.Layer, shape: Any, rank: int, *, or_more: bool = Fal
     expected = f"one tensor of rank {rank}{' or more' if or_more else ''}, batch axis included"
     if isinstance(shape, dict) or is_shape_list(shape):
         raise ValueError(f"{describe(layer)} expects {expected}. Received several: {shape}")
-    shape = tuple(shape)
     if len(shape) < rank or (len(shape) > rank and not or_more):
-        raise ValueError(f"{describe(layer)} expects {expected}. Received shape {shape}")
-    return shape
+        raise ValueError(f"{describe(layer)} expects {expected}. Received shape {tuple(shape)}")
+    return tuple(shape)
 
 
 def differ(first: Any, second: Any) -> bool:

@@ -9,7 +9,7 @@ from keras_prep.typing import Tensor
 
 
 def in_forward_mode(tensors: Any) -> bool:
-    """Whether a ForwardAccumulator watches in a graph, where it finds zero for a custom gradient."""
+    """Whether a ForwardAccumulator watches in a graph, where a custom gradient gives it zero."""
     if tf.executing_eagerly():
         return False
     asked = []

@@ -98,13 +98,14 @@ class Index(Rule):
     """`x[:, -1]`, `x[:, 1:-1]`, `x[:, ::-1]` and `x[..., :2]`, counted in real steps."""
 
     def plan(self, x: Layout, key: Any) -> Layout:
-        entries = list(key) if isinstance(key, tuple) else [key]
+        entries: list[Any] = list(key) if isinstance(key, tuple) else [key]
         plain = all(e is None or e is ... or is_integer(e) or type(e) is slice for e in entries)
         if plain and ... in entries:
             at = entries.index(...)
             used = sum(entry is not None for entry in entries) - 1
             entries[at : at + 1] = [slice(None)] * (x.rank - used)
-        rows, self.time, *self.features = [*entries, slice(None)][: max(len(entries), 2)]
+        entries += [slice(None)] * (2 - len(entries))
+        rows, self.time, *self.features = entries
         if not plain or rows != slice(None) or self.time is None:
             self.refuse(f"the index {key} moves the batch or time axis", "Keep time on axis 1")
 

@@ -56,10 +56,10 @@ class Layout:
 
     def resized(self, spec: keras.KerasTensor, resize: Resize) -> "Layout":
         """An output with another number of steps. That number is not taken from `spec`."""
-        steps = (
-            None if self.shape[1] is None or resize(self.shape[1]) < 1 else resize(self.shape[1])
+        steps = 0 if self.shape[1] is None else resize(self.shape[1])
+        return Layout.sequence(
+            with_steps(spec, steps if steps > 0 else None), self.steps.resized(resize)
         )
-        return Layout.sequence(with_steps(spec, steps), self.steps.resized(resize))
 
     def with_any_length(self) -> "Layout":
         return self if self.timeline is None else replace(self, spec=with_steps(self.spec, None))
