@@ -4,7 +4,6 @@ from typing import Any
 
 from keras import ops
 
-from keras_prep import masks
 from keras_prep.layers.base import WeightlessLayer
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
@@ -30,7 +29,9 @@ class AttachMask(WeightlessLayer):
         mask = ops.not_equal(ops.squeeze(inputs[1], -1), 0)
         if not self.keep_first_step:
             return mask
-        return ops.logical_or(mask, ops.equal(masks.positions(mask), 0))
+        # Symbolic tensors come here too, and their length is unknown.
+        step_numbers = ops.cumsum(ops.ones_like(mask, dtype="int32"), axis=1)
+        return ops.logical_or(mask, ops.equal(step_numbers, 1))
 
     def compute_output_shape(self, input_shape: list[Shape]) -> Shape:
         return tuple(input_shape[0])
