@@ -4,6 +4,7 @@
 from keras_prep.rules import (  # noqa: F401
     attention,
     composites,
+    mask_aware,
     normalization,
     operations,
     recurrent,

@@ -1,5 +1,6 @@
 """The `Rule` base class, and the registry of rules."""
 
+import enum
 import inspect
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
@@ -30,10 +31,12 @@ class Rule:
         layer: The layer or operation.
         needs_packing: Whether `run` needs each row's real steps to be at the front.
         leaves: What `run` leaves under its output's mask.
+        counts_rows: Whether the rule is needed even without a time axis, to skip empty rows.
     """
 
     needs_packing = True
     leaves = Fill.ANYTHING
+    counts_rows = False
     plan: Callable[..., Any]
     run: Callable[..., Any]
 
@@ -118,11 +121,19 @@ def _fresh_spec(x: Any) -> Any:
     return keras.KerasTensor(x.shape, x.spec.dtype) if isinstance(x, Layout) else x
 
 
+class Kind(enum.Enum):
+    """Layers that share a rule but no class."""
+
+    MODEL = "a Sequential or Functional model"
+    TAKES_MASK = "a user's layer that takes a mask"
+    COMPOSITE = "any other layer of a user's"
+
+
 RuleClass = TypeVar("RuleClass", bound=type[Rule])
-_RULES: dict[type | str, type[Rule]] = {}
+_RULES: dict[type | str | Kind, type[Rule]] = {}
 
 
-def register(*targets: type | str) -> Callable[[RuleClass], RuleClass]:
+def register(*targets: type | str | Kind) -> Callable[[RuleClass], RuleClass]:
     """A class decorator that makes a `Rule` the one for these layer classes.
 
     It also serves their subclasses, unless those override `call`. The operations behind
@@ -149,6 +160,10 @@ def register(*targets: type | str) -> Callable[[RuleClass], RuleClass]:
 def is_stock(thing: Any) -> bool:
     """Whether a class or function comes with Keras."""
     return str(getattr(thing, "__module__", "")).startswith("keras.")
+
+
+def rule_for(target: type | Kind) -> type[Rule]:
+    return _RULES[target]
 
 
 def registered_rule(layer: keras.Operation) -> type[Rule] | None:

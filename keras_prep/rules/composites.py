@@ -8,7 +8,7 @@ import keras
 from keras import layers, ops, tree
 
 from keras_prep.invocation import accepts, in_precision
-from keras_prep.rules.base import Refusal, Rule, is_stock, register
+from keras_prep.rules.base import Kind, Refusal, Rule, is_stock, register
 from keras_prep.rules.graph import Call, Graph, trace, trace_between
 from keras_prep.rules.planning import Planned
 from keras_prep.rules.stepwise import Smooth, StepWise
@@ -48,6 +48,7 @@ class _PlannedGraph:
         return self.graph.evaluate(inputs, run_call)
 
 
+@register(Kind.MODEL)
 class Model(Rule):
     """A Sequential or Functional model. It may have been made for another number of steps."""
 
@@ -102,7 +103,7 @@ class Model(Rule):
         return self.graph.run(self._cast(self._ordered(self.graph.graph, inputs)), training)
 
 
-@register(layers.Lambda)
+@register(Kind.COMPOSITE, layers.Lambda)
 class Composite(Rule):
     """A layer whose `call` only uses other layers and `keras.ops`: it is traced into a graph."""
 

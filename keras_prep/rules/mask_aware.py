@@ -6,7 +6,7 @@ import keras
 from keras import tree
 
 from keras_prep.invocation import attach_mask, detach_mask
-from keras_prep.rules.base import Rule
+from keras_prep.rules.base import Kind, Rule, register
 from keras_prep.rules.stepwise import shared_timeline
 from keras_prep.rules.values import Layout, Padded, layouts_in, tensors_of
 
@@ -14,6 +14,7 @@ from keras_prep.rules.values import Layout, Padded, layouts_in, tensors_of
 _PROBE_BATCH, _PROBE_STEPS = 3, 7
 
 
+@register(Kind.TAKES_MASK)
 class MaskAware(Rule):
     """The layer gets right-padded rows, zeros under the mask, and the mask itself."""
 

@@ -37,6 +37,8 @@ class _Normalization(Rule):
 class BatchNormalization(_Normalization):
     """The stock layer's masked statistics fail on one feature and ignore `synchronized`."""
 
+    counts_rows = True
+
     def plan(self, x: Layout) -> Layout:
         self.axis = self.channel_axis(x)
         if getattr(self.layer, "renorm", False) and (self.axis < x.rank - 1 or x.shape[-1] == 1):

@@ -7,7 +7,7 @@ import keras
 from keras import ops, tree
 
 from keras_prep.invocation import accepts
-from keras_prep.rules.base import Rule, is_stock, registered_rule
+from keras_prep.rules.base import Kind, Rule, is_stock, registered_rule, rule_for
 from keras_prep.rules.values import Layout, Padded, layouts_in, tensors_of
 from keras_prep.typing import Tensor
 
@@ -41,25 +41,22 @@ def has_graph(layer: keras.Operation) -> bool:
 
 
 def _choose(layer: keras.Operation, inputs: list[Layout]) -> type[Rule]:
-    # The rules for kinds of layer plan the layers inside them, so they import this module.
-    from keras_prep.rules import composites, mask_aware, normalization, recurrent
-
     rule = registered_rule(layer)
-    if has_graph(layer) and any(x.origins for x in inputs):
-        return rule or composites.Model
-    if not any(x.timeline for x in inputs):
-        counts_rows = rule is normalization.BatchNormalization and inputs[0].origins
-        return normalization.BatchNormalization if counts_rows else NoTime
-    if rule is not None:
+    has_time = any(x.timeline for x in inputs)
+    if rule is not None and (has_time or (rule.counts_rows and inputs[0].origins)):
         return rule
+    if has_graph(layer) and any(x.origins for x in inputs):
+        return rule_for(Kind.MODEL)
+    if not has_time:
+        return NoTime
     if isinstance(layer, keras.layers.RNN):
-        return recurrent.Recurrent
+        return rule_for(keras.layers.RNN)
     if is_stock(type(layer)):
         Rule(layer).refuse(
             "there is no rule for how it treats the time axis",
             "Apply it outside the wrapper, or add a rule with `keras_prep.rules.register`",
         )
-    return mask_aware.MaskAware if accepts(layer, "mask") else composites.Composite
+    return rule_for(Kind.TAKES_MASK if accepts(layer, "mask") else Kind.COMPOSITE)
 
 
 class Planned:
