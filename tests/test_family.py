@@ -193,6 +193,15 @@ def test_masks_that_depend_on_sizes_reach_later_layers_after_saving(tmp_path):
         assert_close(model.predict_on_batch([a, b, real]), expected)
 
 
+def test_a_layer_added_for_a_mask_does_not_take_the_name_of_a_loaded_one():
+    # A loaded layer keeps its name, which may be the next default one.
+    name = f"unstack_{keras.backend.get_uid('unstack')}"
+    x = keras.Input((None, 1))
+    part = kp.Unstack(1, 2, name=name)(layers.Masking()(x))
+    model = keras.Model(x, layers.GlobalAveragePooling1D()(part))
+    assert_equal(model(np.array([[[1], [3]], [[4], [0]]], "float32")), [[4]])
+
+
 def test_a_convolution_between_the_folds_acts_on_each_frame():
     x, conv = random(3, 5, 24), layers.Conv2D(5, 2)
     conv.build((None, 3, 4, 2))

@@ -60,4 +60,4 @@ class FeedForwardToRnn(Unfolding):
         return self._clear(x, self.compute_mask(inputs, mask))
 
     def _new_row_layer(self) -> keras.Layer:
-        return FeedForwardToRnn(self.data_format)
+        return FeedForwardToRnn(self.data_format, name=self._mask_layer_name())

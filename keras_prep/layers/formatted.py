@@ -93,6 +93,11 @@ class FormattedLayer(WeightlessLayer):
             mask = ops.expand_dims(mask, axis)
         return ops.where(mask, x, ops.zeros((), dtype=x.dtype))
 
+    def _mask_layer_name(self) -> str:
+        """A name for a layer that computes this one's mask. A default may be a loaded layer's."""
+        prefix = f"{self.name}_mask"
+        return f"{prefix}_{keras.backend.get_uid(prefix)}"
+
     def _check_pair(self, input_shape: Any, expected: str) -> tuple[Shape, Shape]:
         """Require a list of two tensors, each with a batch axis and at least one more."""
         if not is_shape_list(input_shape) or len(input_shape) != 2:

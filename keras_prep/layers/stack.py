@@ -133,6 +133,6 @@ class Stack(FormattedLayer):
         if not keras.backend.is_keras_tensor(sequences[0]):
             return ops.squeeze(self._join(sequences), axis)
         # The lengths may be unknown, so a layer in the graph has to read them later.
-        stack = Stack(self.data_format)
+        stack = Stack(self.data_format, name=self._mask_layer_name())
         stack.supports_masking = False  # Or it would ask for the mask of this mask.
         return ops.squeeze(stack(sequences), axis)

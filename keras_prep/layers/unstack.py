@@ -71,7 +71,7 @@ class Unstack(FormattedLayer):
         mask = self._any_mask(previous_mask, inputs)
         if keras.backend.is_keras_tensor(mask):
             # The batch size may be unknown, so a layer in the graph has to read it later.
-            return Unstack(self.from_, self.stack_size)(mask)
+            return Unstack(self.from_, self.stack_size, name=self._mask_layer_name())(mask)
         return None if mask is None else self._part(mask)
 
     def get_config(self) -> dict[str, Any]:
