@@ -32,7 +32,8 @@ def run(
         half = len(initial_state) // 2
         starts = [initial_state[:half], initial_state[half:]]
     swapped = layer.forward_layer.go_backwards
-    outputs, states = [], []
+    outputs: list[Tensor] = []
+    states: list[Tensor] = []
     for direction, start in zip((layer.forward_layer, layer.backward_layer), starts, strict=True):
         result = run_one(direction, inputs, mask, start, training, in_place=not swapped)
         output, *final = result if layer.return_state else [result]

@@ -13,20 +13,17 @@ State = tuple[Tensor, ...]
 
 
 class Weights(NamedTuple):
-    """A cell's weights. A bias that the cell lacks is zeros."""
+    """A kernel and a bias for each of `Cell.sources`."""
 
-    kernel: Tensor
-    recurrent_kernel: Tensor
-    bias: Tensor
-    recurrent_bias: Tensor
+    kernels: tuple[Tensor, ...]
+    biases: tuple[Tensor, ...]
 
 
 @dataclass(frozen=True)
 class Cell:
     """What a stock cell computes, without its weights. Hashable, so it can key compiled code.
 
-    A step has a linear half, `project`, which can be done for many steps in one matrix product
-    once their states are known, and a half that needs no weights, `update`.
+    A step has a linear half, `project`, and a half that needs no weights, `update`.
     """
 
     kind: type
@@ -38,23 +35,24 @@ class Cell:
         """How many tensors the state has. The first is also the output."""
         return 2 if self.kind is keras.layers.LSTMCell else 1
 
-    @property
-    def gate_parts(self) -> int:
-        """How many tensors `project` returns."""
-        return 2 if self.kind is keras.layers.GRUCell else 1
-
-    def project(self, weights: Weights) -> Callable[[Tensor, Tensor], State]:
-        """Return the map from a step's input and the previous output to the gates' inputs.
-
-        A GRU needs the two products apart; the other cells take their sum.
-        """
+    def weights_of(self, cell: keras.Layer) -> Weights:
+        """Arrange the values of a stock cell's variables."""
+        kernels = cell.kernel.value, cell.recurrent_kernel.value
+        zeros = ops.zeros(cell.kernel.shape[1:], "float32") if cell.bias is None else None
         if self.kind is keras.layers.GRUCell:
-            return lambda x, h: (
-                x @ weights.kernel + weights.bias,
-                h @ weights.recurrent_kernel + weights.recurrent_bias,
-            )
-        joined = ops.concatenate([weights.kernel, weights.recurrent_kernel])
-        return lambda x, h: (ops.concatenate([x, h], axis=1) @ joined + weights.bias,)
+            biases = [zeros] * 2 if cell.bias is None else ops.unstack(cell.bias.value)
+            return Weights(kernels, tuple(biases))
+        bias = zeros if cell.bias is None else cell.bias.value
+        return Weights((ops.concatenate(kernels),), (bias,))
+
+    def sources(self, x: Tensor, h: Tensor) -> tuple[Tensor, ...]:
+        """What the kernels multiply. Only a GRU needs the input and the last output apart."""
+        return (x, h) if self.kind is keras.layers.GRUCell else (ops.concatenate([x, h], axis=1),)
+
+    def project(self, weights: Weights, x: Tensor, h: Tensor) -> tuple[Tensor, ...]:
+        """Return the gates' inputs."""
+        parts = zip(self.sources(x, h), *weights, strict=True)
+        return tuple(source @ kernel + bias for source, kernel, bias in parts)
 
     def update(self, gates: Sequence[Tensor], state: State) -> State:
         """Return the state after one step."""
@@ -78,6 +76,11 @@ class Operands(NamedTuple):
     inputs: Tensor
     state: State
     weights: Weights
+
+    def kernels_apart(self) -> tuple[Tensor, Tensor]:
+        """The kernel for the inputs, and the kernel for the last output."""
+        kernels = self.weights.kernels
+        return kernels[0][: self.inputs.shape[-1]], kernels[-1][-self.state[0].shape[-1] :]
 
 
 class Results(NamedTuple):

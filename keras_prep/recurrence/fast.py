@@ -10,7 +10,7 @@ from keras import layers, ops
 
 from keras_prep import masks
 from keras_prep.recurrence import portable
-from keras_prep.recurrence.cells import Cell, Operands, Task, Weights
+from keras_prep.recurrence.cells import Cell, Operands, Task
 from keras_prep.typing import Tensor
 
 # Exact classes: a subclass may compute anything.
@@ -47,7 +47,7 @@ def run(
     whole_state = layer.return_state or layer.stateful
     state, sequences = backend.run(
         Task(cell, reverse, layer.return_sequences, whole_state),
-        Operands(inputs, _start(layer, inputs, initial_state), _weights(layer.cell)),
+        Operands(inputs, _start(layer, inputs, initial_state), cell.weights_of(layer.cell)),
         mask,
     )
 
@@ -117,14 +117,3 @@ def _start(layer: layers.RNN, inputs: Tensor, initial_state: Any) -> tuple[Tenso
     elif initial_state is None:
         initial_state = layer.get_initial_state(ops.shape(inputs)[0])
     return tuple(ops.cast(part, "float32") for part in keras.tree.flatten(initial_state))
-
-
-def _weights(cell: keras.Layer) -> Weights:
-    zeros = ops.zeros(cell.kernel.shape[1:], "float32")
-    if cell.bias is None:
-        biases = zeros, zeros
-    elif len(cell.bias.shape) == 2:
-        biases = cell.bias.value[0], cell.bias.value[1]
-    else:
-        biases = cell.bias.value, zeros
-    return Weights(cell.kernel.value, cell.recurrent_kernel.value, *biases)

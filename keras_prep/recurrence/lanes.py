@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from keras import ops
+from keras import ops, tree
 
 from keras_prep.recurrence.cells import Cell, Operands, Results, State, Weights
 from keras_prep.recurrence.schedule import Schedule, plan
@@ -71,7 +71,10 @@ class Recurrence:
     def define(self, operands: Operands, mask: Tensor) -> Results:
         """Compute what `forward` does, step by step, in a way that any derivative can follow."""
         inputs, state, weights = operands
-        order = (lambda x: ops.flip(x, axis=0)) if self.reverse else (lambda x: x)
+
+        def order(x: Tensor) -> Tensor:
+            return ops.flip(x, axis=0) if self.reverse else x
+
         real = ops.transpose(mask)
         state, kept = self._run_round(
             weights, order(ops.transpose(inputs, (1, 0, 2))), order(real), state
@@ -108,16 +111,17 @@ class Recurrence:
         """Return the operands' gradients, given the results'."""
         inputs, _, weights = operands
         backend, schedule = self.backend, trace.schedule
+        _, span, lanes = ops.shape(schedule.steps)
         inputs = _as_table(inputs)
         d_outputs = [_as_table(d) for d in gradients.sequences]
-        transposed = ops.transpose(weights.kernel), ops.transpose(weights.recurrent_kernel)
+        to_inputs, to_state = map(ops.transpose, operands.kernels_apart())
 
         def run(carry: Any, tiles: Sequence[Tensor]) -> tuple[Any, Sequence[Tensor]]:
             tables, d_weights = carry
             steps, busy, rows, *start = tiles
-            d_inputs, d_state, d_weights = self._backward_round(
+            d_gates, d_state, d_weights = self._backward_round(
                 weights,
-                transposed,
+                to_state,
                 backend.take(inputs, steps),
                 busy,
                 tuple(start),
@@ -125,13 +129,14 @@ class Recurrence:
                 self._load(tables, rows),
                 d_weights,
             )
-            return (self._store(tables, rows, d_state), d_weights), [d_inputs]
+            # Outside the compiled round, this is pruned where the inputs need no gradient.
+            return (self._store(tables, rows, d_state), d_weights), [d_gates @ to_inputs]
 
         (tables, d_weights), (d_inputs,) = backend.scan(
             run,
-            (_with_idle_row(gradients.state), Weights(*map(ops.zeros_like, weights))),
+            (_with_idle_row(gradients.state), tree.map_structure(ops.zeros_like, weights)),
             (schedule.steps, schedule.busy, schedule.rows, *trace.starts),
-            [(*ops.shape(schedule.steps)[1:], inputs.shape[-1])],
+            [(span * lanes, inputs.shape[-1])],
             schedule.rounds,
             reverse=True,
         )
@@ -142,25 +147,24 @@ class Recurrence:
         self, weights: Weights, inputs: Tensor, busy: Tensor, state: State, details: bool = False
     ) -> tuple[State, Sequence[Tensor]]:
         """Return the last state and the outputs, or for `details` every step's state and gates."""
-        project = self.cell.project(weights)
         busy = ops.expand_dims(busy, 2)
 
         def step(before: State, slots: Sequence[Tensor]) -> tuple[State, Sequence[Tensor]]:
             x, busy = slots
-            gates = project(x, before[0])
+            gates = self.cell.project(weights, x, before[0])
             after = self.cell.update(gates, before)
             after = tuple(ops.where(busy, new, old) for new, old in zip(after, before, strict=True))
             return after, before + gates if details else after[: self.sequences]
 
         emits = [ops.shape(state[0])] * (len(state) if details else self.sequences)
         if details:
-            emits += [(ops.shape(busy)[1], weights.bias.shape[0])] * self.cell.gate_parts
+            emits += [(ops.shape(busy)[1], bias.shape[0]) for bias in weights.biases]
         return self.backend.scan(step, state, (ops.where(busy, inputs, 0.0), busy), emits)
 
     def _differentiate_round(
         self,
         weights: Weights,
-        transposed: tuple[Tensor, Tensor],
+        to_state: Tensor,
         inputs: Tensor,
         busy: Tensor,
         start: State,
@@ -171,7 +175,7 @@ class Recurrence:
         _, details = self._run_round(weights, inputs, busy, start, details=True)
         states, gates = tuple(details[: len(start)]), details[len(start) :]
         busy = ops.expand_dims(busy, 2)
-        x, h = _as_table(ops.where(busy, inputs, 0.0)), _as_table(states[0])
+        sources = self.cell.sources(_as_table(ops.where(busy, inputs, 0.0)), _as_table(states[0]))
 
         def step(d_after: State, slots: Sequence[Any]) -> tuple[State, Sequence[Tensor]]:
             busy, gates, before, d_outputs = slots
@@ -180,7 +184,7 @@ class Recurrence:
                 d_new[0] = d_new[0] + d_output
             d_gates, d_before = self.backend.vjp(self.cell.update, (gates, before), tuple(d_new))
             d_gates = [ops.where(busy, d, 0.0) for d in d_gates]
-            d_before = (d_before[0] + d_gates[-1] @ transposed[1], *d_before[1:])
+            d_before = (d_before[0] + d_gates[-1] @ to_state, *d_before[1:])
             kept = zip(d_before, d_after, strict=True)
             return tuple(ops.where(busy, new, old) for new, old in kept), d_gates
 
@@ -191,14 +195,12 @@ class Recurrence:
             [ops.shape(part)[1:] for part in gates],
             reverse=True,
         )
-        d_x, d_h = _as_table(d_gates[0]), _as_table(d_gates[-1])
-        d_weights = Weights(
-            d_weights.kernel + ops.transpose(x) @ d_x,
-            d_weights.recurrent_kernel + ops.transpose(h) @ d_h,
-            d_weights.bias + ops.sum(d_x, axis=0),
-            d_weights.recurrent_bias + (ops.sum(d_h, axis=0) if len(d_gates) > 1 else 0.0),
+        d_gates = [_as_table(d) for d in d_gates]
+        d_round = Weights(
+            tuple(ops.transpose(s) @ d for s, d in zip(sources, d_gates, strict=True)),
+            tuple(ops.sum(d, axis=0) for d in d_gates),
         )
-        return ops.reshape(d_x @ transposed[0], ops.shape(inputs)), d_state, d_weights
+        return d_gates[0], d_state, tree.map_structure(ops.add, d_weights, d_round)
 
     def _load(self, tables: State, rows: Tensor) -> State:
         return tuple(self.backend.take(table, rows) for table in tables)

@@ -70,7 +70,10 @@ def _differentiable(cell: Cell, reverse: bool, sequences: bool) -> Callable[...,
     def _(primals: Any, tangents: Any) -> Any:
         results, trace = traced_forward(*primals)
         # The trace only saves work: no derivative is taken through it.
-        return (results, trace), (defined_jvp(*primals, tangents[0]), jax.tree.map(_zero, trace))
+        return (results, trace), (
+            defined_jvp(primals[0], primals[1], tangents[0]),
+            jax.tree.map(_zero, trace),
+        )
 
     @jax.custom_jvp
     def backward(operands: Operands, mask: Tensor, trace: Trace, gradients: Results) -> Operands:
@@ -95,7 +98,7 @@ def _differentiable(cell: Cell, reverse: bool, sequences: bool) -> Callable[...,
     def _(primals: Any, tangents: Any) -> Any:
         results, trace = traced_forward(*primals)
         return results, _linear(
-            lambda fixed, tangents: defined_jvp(*fixed[:2], tangents),
+            lambda fixed, tangents: defined_jvp(fixed[0], fixed[1], tangents),
             lambda fixed, gradients: backward(*fixed, gradients),
             (*primals, trace),
             tangents[0],

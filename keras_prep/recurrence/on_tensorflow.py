@@ -45,7 +45,7 @@ def _is_exporting() -> bool:
 def run(task: Task, operands: Operands, mask: Tensor) -> Results:
     """Run the cell over the real steps."""
     operands = tf.nest.map_structure(tf.convert_to_tensor, operands)
-    size = sum(kernel.shape.num_elements() for kernel in operands.weights[:2])
+    size = sum(kernel.shape.num_elements() for kernel in operands.weights.kernels)
     passes = functools.partial(_passes, task.cell, task.reverse, task.sequences)
     if size < _TINY:
         narrow = passes(slots=1024, fewest_lanes=32)
