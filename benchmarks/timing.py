@@ -1,5 +1,6 @@
 """Time several contenders against each other."""
 
+import functools
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -30,6 +31,18 @@ def medians(
         min_runs: Rounds to run whatever the budget.
         warm_up: Whether to make one untimed call of each first.
     """
+    timed = {name: functools.partial(seconds, call) for name, call in contenders.items()}
+    return alternate(timed, budget=budget, min_runs=min_runs, warm_up=warm_up)
+
+
+def alternate(
+    contenders: Mapping[str, Callable[[], float]],
+    *,
+    budget: float = 1.0,
+    min_runs: int = 3,
+    warm_up: bool = True,
+) -> dict[str, float]:
+    """Like `medians`, for contenders that time themselves and return their seconds."""
     if warm_up:
         for call in contenders.values():
             call()
@@ -38,6 +51,6 @@ def medians(
     runs = 0
     while runs < min_runs or time.perf_counter() < deadline:
         for name, call in contenders.items():
-            samples[name].append(seconds(call))
+            samples[name].append(call())
         runs += 1
     return {name: statistics.median(times) for name, times in samples.items()}

@@ -1,0 +1,31 @@
+"""Run one part of the benchmarks on the active backend, and print the results as JSON."""
+
+import json
+import sys
+import warnings
+
+import keras
+import numpy as np
+
+from benchmarks import layers, recurrent
+from benchmarks.workloads import WORKLOADS
+
+
+def time_recurrent(plaid_file: str) -> dict:
+    plaid = np.load(plaid_file)
+    framework = sys.modules[recurrent.BACKEND].__version__
+    return {
+        "versions": f"Keras {keras.version()} on {recurrent.BACKEND} {framework}",
+        "recurrent": {name: recurrent.measure(name, plaid) for name in WORKLOADS},
+    }
+
+
+def time_layers() -> dict:
+    return {"layers": {name: layers.measure(name) for name in layers.JOBS}}
+
+
+PARTS = {"recurrent": time_recurrent, "cold-start": recurrent.cold_start, "layers": time_layers}
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", ".*does not support masking.*")
+    print(json.dumps(PARTS[sys.argv[1]](*sys.argv[2:])))
