@@ -59,6 +59,11 @@ def test_every_form_gives_the_same_model(form):
     assert_close(model(x), plain(x), 0)
 
 
+def test_a_java_preprocessor_is_left_out_with_a_warning():
+    with pytest.warns(UserWarning, match="never opened"):
+        dl4j.load_model(zipped({**ENTRIES, "preprocessor.bin": b"\xac\xed"}))
+
+
 def test_the_callers_file_stays_open():
     file = zipped(ENTRIES)
     dl4j.load_model(file)

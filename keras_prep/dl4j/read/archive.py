@@ -4,6 +4,7 @@ import io
 import json
 import lzma
 import os
+import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -66,15 +67,19 @@ class Archive:
         return Parameters(self._open("coefficients.bin"))
 
     def normalizer(self) -> Normalizer | None:
-        # Before normalizer.bin had a format, the normalizer was saved as a Java object.
-        for name in ("normalizer.bin", "preprocessor.bin"):
-            if name in self._entries:
-                try:
-                    return read_normalizer(self._open(name, MAX_NORMALIZER_BYTES))
-                except ValueError as error:
-                    advice = "Pass normalize=False to load the network without it."
-                    raise ValueError(f"{error} {advice}") from None
-        return None
+        if "preprocessor.bin" in self._entries:
+            warnings.warn(
+                "The file holds a data preprocessor as a serialised Java object, which is never "
+                "opened. Apply it to the data yourself; normalize=False silences this warning.",
+                stacklevel=3,
+            )
+        if "normalizer.bin" not in self._entries:
+            return None
+        try:
+            return read_normalizer(self._open("normalizer.bin", MAX_NORMALIZER_BYTES))
+        except ValueError as error:
+            advice = "Pass normalize=False to load the network without it."
+            raise ValueError(f"{error} {advice}") from None
 
     def _open(self, name: str, limit: int | None = None) -> JavaStream:
         if name not in self._entries:

@@ -2,6 +2,7 @@
 
 import math
 import struct
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import IO, Any, Literal
 
@@ -116,13 +117,18 @@ class Parameters:
         # Column-major data is the row-major data of the transpose.
         target = result.T if order == "F" and result.ndim > 1 else result.reshape(-1)
         rows = max(1, _CHUNK_ELEMENTS * len(target) // max(size, 1))
-        for start in range(0, len(target), rows):
-            block = target[start : start + rows]
-            try:
-                with np.errstate(over="raise", invalid="ignore"):
-                    block[...] = self._read(block.size).reshape(block.shape)
-            except FloatingPointError:
-                raise ValueError(f"A parameter is too large for {result.dtype}.") from None
+        if rows >= len(target):
+            _fill(target, self._read(size))
+            return result
+        # A second thread rearranges each block while this one inflates the next.
+        with ThreadPoolExecutor(1) as worker:
+            filling = worker.submit(lambda: None)
+            for start in range(0, len(target), rows):
+                block = target[start : start + rows]
+                values = self._read(block.size)
+                filling.result()
+                filling = worker.submit(_fill, block, values)
+            filling.result()
         return result
 
     def skip(self, size: int) -> None:
@@ -151,6 +157,14 @@ class Parameters:
         assert self.header is not None
         dtype = self.header.dtype
         return np.frombuffer(self._stream.read(size * dtype.itemsize), dtype)
+
+
+def _fill(block: Array, values: Array) -> None:
+    try:
+        with np.errstate(over="raise", invalid="ignore"):
+            block[...] = values.reshape(block.shape)
+    except FloatingPointError:
+        raise ValueError(f"A parameter is too large for {block.dtype}.") from None
 
 
 def _read_buffer_start(

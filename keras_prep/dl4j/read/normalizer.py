@@ -15,14 +15,11 @@ Range = tuple[float, float]
 
 @dataclass(frozen=True)
 class Scaling:
-    """`(x - centre) / spread`, with 0 and 1 then moved to `target`.
-
-    The statistics are vectors along DL4J's axis 1, or scalars.
-    """
+    """`(x - centre) * scale + offset`. The arrays run along DL4J's axis 1, or are scalars."""
 
     centre: Array
-    spread: Array
-    target: Range = (0.0, 1.0)
+    scale: Array
+    offset: float
 
 
 @dataclass(frozen=True)
@@ -108,7 +105,8 @@ def _scaling(first: Array, second: Array, target: Range | None) -> Scaling:
     if not (np.isfinite(first).all() and np.isfinite(second).all()):
         raise ValueError("The normalizer's statistics are not finite.")
     spread = second if target is None else second - first
-    return Scaling(first, np.maximum(spread, _SMALLEST_SPREAD), target or (0.0, 1.0))
+    low, high = target or (0.0, 1.0)
+    return Scaling(first, (high - low) / np.maximum(spread, _SMALLEST_SPREAD), low)
 
 
 _READERS: dict[str, Callable[[JavaStream, str], Normalizer]] = {
