@@ -27,6 +27,18 @@ def precision(layer: keras.Layer) -> str:
     return compute_dtype if compute_dtype == layer.variable_dtype else f"mixed_{compute_dtype}"
 
 
+def sublayers(layer: keras.Layer) -> list[keras.Layer]:
+    """`layer` and all the layers inside it. Keras lists those publicly only for models."""
+    found, seen = [layer], {id(layer)}
+    for holder in found:
+        for value in vars(holder).values():
+            for item in value if isinstance(value, list | tuple) else [value]:
+                if isinstance(item, keras.Layer) and id(item) not in seen:
+                    seen.add(id(item))
+                    found.append(item)
+    return found
+
+
 class _Scope(keras.Layer):
     """Casts the inputs, and opens the autocast and `training` scopes, as a layer's call does."""
 
@@ -42,14 +54,21 @@ class _Scope(keras.Layer):
         return None
 
 
-_scope = functools.cache(_Scope)
+# Made now, because torch.compile cannot follow the making of a layer.
+_SCOPES = {
+    (dtype, autocast): _Scope(dtype, autocast)
+    for dtype in ("float16", "bfloat16", "float32", "float64", "mixed_float16", "mixed_bfloat16")
+    for autocast in (False, True)
+}
 
 
 def in_precision(
     layer: keras.Layer, function: Callable[..., Any], inputs: list[Any], training: bool | None
 ) -> Any:
     """`function(*inputs)`, with the inputs and weights cast as they are in the layer's `call`."""
-    return _scope(precision(layer), layer.autocast)(inputs, function=function, training=training)
+    # Keras casts nothing for a layer whose dtype is not a float.
+    scope = _SCOPES.get((precision(layer), layer.autocast), _SCOPES["float32", False])
+    return scope(inputs, function=function, training=training)
 
 
 def invoke(layer: keras.Operation, *args: Any, training: bool | None = None, **kwargs: Any) -> Any:
@@ -79,12 +98,12 @@ class _Attach(keras.Layer):
         return inputs[1]
 
 
-_attach = functools.cache(_Attach)
+_ATTACH = _Attach()
 
 
 def attach_mask(x: Tensor, mask: Tensor) -> Tensor:
     """Make `mask` the Keras mask of `x`, which must have none and belong to the caller."""
-    return _attach()([x, mask])
+    return _ATTACH([x, mask])
 
 
 def detach_mask(x: Tensor) -> Tensor:

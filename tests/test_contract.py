@@ -164,17 +164,21 @@ class Together:
         self.model = keras.Model(self.inputs, outputs)
 
     def wire(self, case):
-        x = self.inputs[case.name] = keras.Input((None, *case.features), name=case.name)
+        x = self.inputs[f"{case.name}_in"] = keras.Input(
+            (None, *case.features), name=f"{case.name}_in"
+        )
         masked = WithMask()([laid_out(case, self.stems[case.name](x)), self.mask])
         return case.wire(self.layers[case.name], masked)
 
     @staticmethod
     def data(lengths, steps, value=np.nan):
         mask = make_mask(lengths, steps, "gaps")
-        return {"mask": mask} | {c.name: pad(rows_for(c, lengths), mask, value) for c in CASES}
+        return {"mask": mask} | {
+            f"{c.name}_in": pad(rows_for(c, lengths), mask, value) for c in CASES
+        }
 
     def eager(self, case, data):
-        x = self.stems[case.name](data[case.name])
+        x = self.stems[case.name](data[f"{case.name}_in"])
         return run(case, self.layers[case.name], x, data["mask"])
 
 

@@ -16,6 +16,7 @@ from keras_prep.validation import (
     check_rank,
     check_size,
     describe,
+    is_integer,
     is_shape_list,
 )
 
@@ -74,7 +75,7 @@ class FlattenChannels(WeightlessLayer):
     def compute_output_shape(self, input_shape: Any) -> Shape:
         if is_shape_list(input_shape):
             shapes = [check_rank(self, shape, 2) for shape in input_shape]
-            sizes = {shape[1] for shape in shapes} - {None}
+            sizes = {shape[1] for shape in shapes if is_integer(shape[1])}
             if len(sizes) > 1:
                 raise ValueError(
                     f"{describe(self)} expects channels of one size. Received shapes {shapes}. "
@@ -98,7 +99,7 @@ class FlattenChannels(WeightlessLayer):
             return ops.concatenate(channels, axis=1) if channels[1:] else detach_mask(channels[0])
         inputs = self._cleared(inputs, mask)
         if self.data_format == "channels_last":
-            inputs = ops.moveaxis(inputs, -1, 1)
+            inputs = ops.moveaxis(inputs, len(inputs.shape) - 1, 1)
         batch, *others = ops.shape(inputs)
         return ops.reshape(inputs, (batch, math.prod(others) if width is None else width))
 

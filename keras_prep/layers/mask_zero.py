@@ -1,13 +1,12 @@
 """The `MaskZero` wrapper."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import keras
 from keras import ops, tree
 
 from keras_prep import masks, sentinel
-from keras_prep.invocation import attach_mask, detach_mask, precision
+from keras_prep.invocation import attach_mask, detach_mask, precision, sublayers
 from keras_prep.layers.base import shapes_of
 from keras_prep.rules import Layout, Rule, register
 from keras_prep.rules.output_mask import OutputMask
@@ -93,7 +92,7 @@ class MaskZero(keras.layers.Wrapper):
     @dtype_policy.setter
     def dtype_policy(self, value: Any) -> None:
         policy = keras.dtype_policies.get(value)
-        inner = list(_layers_within(self.layer))
+        inner = sublayers(self.layer)
         for layer in inner:
             if layer.weights and layer.variable_dtype != policy.variable_dtype:
                 raise ValueError(
@@ -106,11 +105,11 @@ class MaskZero(keras.layers.Wrapper):
 
     @property
     def stateful(self) -> bool:
-        return any(getattr(layer, "stateful", False) for layer in _layers_within(self.layer))
+        return any(getattr(layer, "stateful", False) for layer in sublayers(self.layer))
 
     def reset_state(self) -> None:
         """Reset every stateful recurrent layer inside."""
-        for layer in _layers_within(self.layer):
+        for layer in sublayers(self.layer):
             if isinstance(layer, keras.layers.RNN):
                 layer.reset_state()
 
@@ -267,19 +266,6 @@ def _symbolic(structure: Any) -> Any:
         return keras.KerasTensor([s if isinstance(s, int) else None for s in x.shape], x.dtype)
 
     return tree.map_structure(spec, structure)
-
-
-def _layers_within(layer: keras.Layer) -> Iterator[keras.Layer]:
-    """`layer` and all the layers that it holds. Keras lists those publicly only for models."""
-    pending, seen = [layer], set()
-    while pending:
-        current = pending.pop()
-        if id(current) not in seen:
-            seen.add(id(current))
-            yield current
-            for value in vars(current).values():
-                held = value if isinstance(value, list | tuple) else [value]
-                pending += [item for item in held if isinstance(item, keras.Layer)]
 
 
 @register(MaskZero)

@@ -10,6 +10,7 @@ from keras import layers, ops, tree
 from keras_prep.invocation import accepts, in_precision
 from keras_prep.rules.base import Kind, Refusal, Rule, is_stock, register
 from keras_prep.rules.graph import Call, Graph, trace, trace_between
+from keras_prep.rules.mask_aware import require_no_mask_of_its_own
 from keras_prep.rules.planning import Planned
 from keras_prep.rules.stepwise import Smooth, StepWise
 from keras_prep.rules.stored_masks import without_stored_masks
@@ -111,6 +112,8 @@ class Composite(Rule):
 
     def plan(self, *args: Any, **kwargs: Any) -> Any:
         self.output_spec(*args, **kwargs)
+        if isinstance(args[0], Layout):
+            require_no_mask_of_its_own(self, args[0])
         modes = [False, True] if accepts(self.layer, "training") else [False]
         graphs = [self._trace(args, kwargs, training) for training in modes]
         self._check_nothing_is_frozen(graphs)

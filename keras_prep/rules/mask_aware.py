@@ -7,11 +7,30 @@ from keras import tree
 
 from keras_prep.invocation import attach_mask, detach_mask
 from keras_prep.rules.base import Kind, Rule, register
+from keras_prep.rules.graph import trace_between
 from keras_prep.rules.stepwise import shared_timeline
+from keras_prep.rules.stored_masks import true_at_real_steps
 from keras_prep.rules.values import Layout, Padded, layouts_in, tensors_of
 
 # Sizes that no layer's weights are likely to share, to see where batch and time end up.
 _PROBE_BATCH, _PROBE_STEPS = 3, 7
+
+
+def require_no_mask_of_its_own(rule: Rule, inputs: Any) -> None:
+    """Refuse a user's layer whose `compute_mask` may mask steps that the wrapper counts as real."""
+    probes = tree.map_structure(lambda x: keras.Input(x.shape[1:], dtype=x.spec.dtype), inputs)
+    try:
+        made = rule.layer.compute_mask(probes, tree.map_structure(lambda _: None, inputs))
+    except (AttributeError, TypeError, ValueError):
+        return  # It only transforms a mask that it is given.
+    made = [mask for mask in tree.flatten(made) if keras.backend.is_keras_tensor(mask)]
+    if made:
+        graph = trace_between(probes, made)
+        if not true_at_real_steps(graph, inputs).issuperset(map(id, tree.flatten(graph.outputs))):
+            rule.refuse(
+                "it makes a mask of its own, which may hide steps that the wrapper counts as real",
+                "Give MaskZero the `mask_value` that it tests for, or apply it before the wrapper",
+            )
 
 
 @register(Kind.TAKES_MASK)
@@ -24,6 +43,7 @@ class MaskAware(Rule):
         x = next(x for x in layouts_in((inputs, args, kwargs)) if x.timeline == timeline)
         steps = x.shape[1] or _PROBE_STEPS
         specs = self.output_spec(inputs, *args, **kwargs)
+        require_no_mask_of_its_own(self, inputs)
         known = self._shapes(x.shape[0] or _PROBE_BATCH, steps, inputs, args, kwargs)
         try:
             unknown = self._shapes(x.shape[0], None, inputs, args, kwargs)

@@ -64,6 +64,12 @@ class Planned:
 
     def __init__(self, layer: keras.Operation, /, *args: Any, **kwargs: Any) -> None:
         self.rule = _choose(layer, layouts_in((args, kwargs)))(layer)
+        given_masks = layouts_in([value for name, value in kwargs.items() if name.endswith("mask")])
+        if given_masks and not isinstance(self.rule, NoTime):
+            self.rule.refuse(
+                "it is given a mask that may hide steps which the wrapper counts as real",
+                "Give MaskZero the `mask_value` that the mask tests for, or leave the mask out",
+            )
         if not self.rule.fits(*args, **kwargs):
             self.rule.refuse(
                 f"its rule does not cover a call with {len(args)} positional arguments and the "

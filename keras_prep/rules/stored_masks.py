@@ -5,7 +5,7 @@ Keras 3.15 stores every implicit mask as operations, and people write the same b
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 from keras import tree
@@ -16,10 +16,14 @@ from keras_prep.rules.output_mask import OutputMask
 from keras_prep.rules.values import Layout
 
 _MASK_ARGUMENTS = {"mask", "query_mask", "value_mask", "key_mask", "inputs_mask"}
-_KEEPS_TRUTH = {
-    *("All", "Any", "BroadcastTo", "Cast", "Concatenate", "ExpandDims", "Flip"),
-    *("LogicalAnd", "LogicalOr", "Squeeze"),
-}
+_REARRANGES = {"BroadcastTo", "Cast", "ExpandDims", "Flip", "Squeeze"}
+
+
+class _Truth(NamedTuple):
+    """Each real step of a boolean tensor holds `value`: in all its entries, or in at least one."""
+
+    value: bool
+    throughout: bool = True
 
 
 def _tensors(structure: Any) -> list[keras.KerasTensor]:
@@ -28,14 +32,9 @@ def _tensors(structure: Any) -> list[keras.KerasTensor]:
 
 def without_stored_masks(graph: Graph, inputs: Any) -> Graph:
     """`graph` less the mask arguments that are true at every real step, and what only they used."""
-    layouts: dict[int, Layout] = dict(
-        zip(map(id, tree.flatten(graph.inputs)), tree.flatten(inputs), strict=True)
-    )
-    always_true: set[int] = set()
+    always_true = true_at_real_steps(graph, inputs)
     calls = []
     for call in graph.calls:
-        if _is_always_true(call, layouts, always_true):
-            always_true.add(id(call.outputs))
         kwargs = {
             name: value
             for name, value in call.kwargs.items()
@@ -57,13 +56,35 @@ def _is_redundant(name: str, value: Any, always_true: set[int]) -> bool:
     return name in _MASK_ARGUMENTS and always_true.issuperset(map(id, masks))
 
 
-def _is_always_true(call: Call, layouts: dict[int, Layout], always_true: set[int]) -> bool:
+def true_at_real_steps(graph: Graph, inputs: Any) -> set[int]:
+    """The ids of the graph's tensors that are provably true wherever `inputs` are real."""
+    layouts = dict(zip(map(id, tree.flatten(graph.inputs)), tree.flatten(inputs), strict=True))
+    known: dict[int, _Truth | None] = {}
+    for call in graph.calls:
+        operands = [known.get(id(x)) for x in _tensors(call.args)]
+        known[id(call.outputs)] = _truth(call, operands, layouts)
+    return {key for key, truth in known.items() if truth == _Truth(True)}
+
+
+def _truth(call: Call, operands: list[_Truth | None], layouts: dict[int, Layout]) -> _Truth | None:
     kind = None if isinstance(call.operation, keras.Layer) else type(call.operation).__name__
-    if kind == "NotEqual":
+    # A nested wrapper's rule checks that it finds no padding of its own.
+    if kind == "OnesLike" or isinstance(call.operation, OutputMask):
+        return _Truth(True)
+    if kind in ("Equal", "NotEqual"):
         x, value = call.args
         padding = layouts[id(x)].padded_with if id(x) in layouts else ()
-        return isinstance(value, int | float) and any(sentinel.same(value, p) for p in padding)
-    if kind in _KEEPS_TRUTH:
-        return always_true.issuperset(map(id, _tensors(call.args)))
-    # A nested wrapper's rule checks that it finds no padding of its own.
-    return kind == "OnesLike" or isinstance(call.operation, OutputMask)
+        if isinstance(value, int | float) and any(sentinel.same(value, p) for p in padding):
+            return _Truth(kind == "NotEqual", throughout=len(x.shape) == 2)
+    if kind == "LogicalOr" and _Truth(True) in operands:
+        return _Truth(True)
+    if kind in ("Concatenate", "LogicalAnd", "Stack") and set(operands) == {_Truth(True)}:
+        return _Truth(True)
+    first = operands[0] if operands else None
+    if first is None or kind in _REARRANGES:
+        return first
+    if kind == "LogicalNot":
+        return first._replace(value=not first.value)
+    if kind in ("All", "Any") and (first.throughout or first.value == (kind == "Any")):
+        return _Truth(first.value, first.throughout or call.outputs.shape[2:] in ((), (1,)))
+    return None

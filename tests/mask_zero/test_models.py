@@ -119,7 +119,7 @@ def test_branches_that_are_too_long_for_a_row_give_zeros():
 def test_a_model_that_masks_its_own_input(how):
     def body(x):
         if how == "by_hand":
-            mask = ops.any(ops.not_equal(x, 0), axis=-1)
+            mask = ops.logical_not(ops.all(ops.equal(x, 0), axis=-1))
             x = layers.SimpleRNN(2, return_sequences=True)(x, mask=mask)
         else:
             first = {
@@ -129,6 +129,7 @@ def test_a_model_that_masks_its_own_input(how):
             }
             x = first[how]()(x)
         x = layers.SimpleRNN(2, return_sequences=True)(layers.Add()([x, layers.ReLU()(x)]))
+        x = layers.Concatenate()([x, x * 2])
         return layers.GlobalAveragePooling1D()(layers.Conv1D(2, 3, padding="same")(x))
 
     row = np.array([3, 8, 1]) if how == "embedding" else random(3, 3)

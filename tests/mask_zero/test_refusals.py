@@ -28,6 +28,14 @@ class DropsSteps(keras.Layer):
         return x[:, ::2]
 
 
+class MasksOnes(keras.Layer):
+    def call(self, x):
+        return x * 2
+
+    def compute_mask(self, x, previous_mask=None):
+        return ops.any(ops.not_equal(x, 1), axis=-1)
+
+
 class OverridesCall(layers.ReLU):
     def call(self, x):
         return ops.sort(x, axis=1)
@@ -43,7 +51,7 @@ def mismatched_branches(x):
 
 
 def own_mask(x):
-    return layers.GlobalAveragePooling1D(name="culprit")(x, mask=ops.any(x > 0, axis=-1))
+    return layers.GlobalAveragePooling1D(name="culprit")(x, mask=ops.all(ops.not_equal(x, 0), -1))
 
 
 def culprit(layer_class, *args, **kwargs):
@@ -67,10 +75,11 @@ def culprit(layer_class, *args, **kwargs):
         (culprit(layers.AdaptiveMaxPooling1D, 2), "no rule"),
         (culprit(Opaque), "register"),
         (culprit(ComputesWithWeights), "do not come from its input"),
+        (culprit(MasksOnes), "mask"),
         (culprit(DropsSteps), "number of rows or steps"),
         (culprit(OverridesCall), "along the time axis"),
         (lambda: model(mismatched_branches), "row of 3 steps .* 3 and 2"),
-        (lambda: model(own_mask), "keywords"),
+        (lambda: model(own_mask), "given a mask"),
         (lambda: model(lambda x: layers.Concatenate(1, name="culprit")([x, x])), "time axis"),
         (lambda: keras.Sequential([layers.Dense(2), layers.Masking(name="culprit")]), "padding"),
     ],
@@ -131,6 +140,11 @@ def test_a_mask_value_that_the_dtype_cannot_hold(dtype, mask_value):
     for x in (np.ones((1, 2, 1), dtype), keras.Input((2, 1), dtype=dtype)):
         with pytest.raises(ValueError, match=f"{dtype}, cannot hold"):
             MaskZero(layers.Identity(), mask_value)(x)
+
+
+def test_a_layers_own_mask_is_accepted_when_it_is_the_wrappers():
+    output = MaskZero(MasksOnes(), mask_value=1)(np.array([[[1.0], [3.0]]]))
+    assert ops.convert_to_numpy(output).tolist() == [[[0], [6]]]
 
 
 def test_users_can_register_rules():
