@@ -11,14 +11,9 @@ from keras import ops
 from keras_prep.typing import Tensor
 
 
-@functools.cache
-def _parameters(function: Callable[..., Any]) -> frozenset[str]:
-    return frozenset(inspect.signature(function).parameters)
-
-
 def accepts(layer: keras.Operation, argument: str) -> bool:
     """Whether the layer's `call` names this argument."""
-    return argument in _parameters(type(layer).call)
+    return argument in inspect.signature(layer.call).parameters
 
 
 def precision(layer: keras.Layer) -> str:

@@ -11,6 +11,7 @@ from keras import ops, tree
 import keras_prep
 from tests import core_cases, family_cases
 from tests.support import (
+    BACKEND,
     WithMask,
     assert_close,
     gradients,
@@ -153,14 +154,15 @@ def test_the_callers_tensor_keeps_its_own_mask(case):
 
 
 class Together:
-    """Every case as an output of one model, so that it is compiled, fitted and saved once."""
+    """Cases as the outputs of one model, so that they are compiled, fitted and saved once."""
 
-    def __init__(self):
+    def __init__(self, cases):
+        self.cases = cases
         self.mask = keras.Input((None,), dtype="bool", name="mask")
         self.inputs = {"mask": self.mask}
-        self.layers = {case.name: built(case) for case in CASES}
-        self.stems = {case.name: Scale() for case in CASES}
-        outputs = {case.name: self.wire(case) for case in CASES}
+        self.layers = {case.name: built(case) for case in self.cases}
+        self.stems = {case.name: Scale() for case in self.cases}
+        outputs = {case.name: self.wire(case) for case in self.cases}
         self.model = keras.Model(self.inputs, outputs)
 
     def wire(self, case):
@@ -170,11 +172,10 @@ class Together:
         masked = WithMask()([laid_out(case, self.stems[case.name](x)), self.mask])
         return case.wire(self.layers[case.name], masked)
 
-    @staticmethod
-    def data(lengths, steps, value=np.nan):
+    def data(self, lengths, steps, value=np.nan):
         mask = make_mask(lengths, steps, "gaps")
         return {"mask": mask} | {
-            f"{c.name}_in": pad(rows_for(c, lengths), mask, value) for c in CASES
+            f"{c.name}_in": pad(rows_for(c, lengths), mask, value) for c in self.cases
         }
 
     def eager(self, case, data):
@@ -193,25 +194,28 @@ class Scale(keras.Layer):
         return inputs * self.factor
 
 
-@functools.cache
-def together():
-    return Together()
+# Without compilation, JAX's `predict` is the eager call that it is compared with.
+@pytest.mark.parametrize("jit_compile", [True] if BACKEND == "jax" else [False, True])
+def test_compiled_calls_follow_changing_batch_and_time(jit_compile, monkeypatch):
+    cases = CASES
+    if BACKEND == "torch" and jit_compile:
+        import torch
 
-
-@pytest.mark.parametrize("jit_compile", [False, True])
-def test_compiled_calls_follow_changing_batch_and_time(jit_compile):
-    joint = together()
+        # Tracing takes seconds a layer, and generating C++ minutes. These use all the shared code.
+        cases = [case for case in CASES if case.name in ("reverse", "mask_zero_model")]
+        monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend="eager"))
+    joint = Together(cases)
     joint.model.compile(jit_compile=jit_compile)
     assert joint.model.jit_compile == jit_compile
     for lengths, steps in [(LENGTHS, STEPS), ((9, 3, 0, 5, 2, 7), 9)]:
         data = joint.data(lengths, steps)
         predicted = joint.model.predict_on_batch(data)
-        for case in CASES:
+        for case in cases:
             assert_close(predicted[case.name], joint.eager(case, data))
 
 
 def test_fit_reaches_every_weight_and_the_file_keeps_it(tmp_path):
-    joint = together()
+    joint = Together(CASES)
     outputs = joint.model.output.values()
     total = sum(ops.sum(ops.sin(y), axis=tuple(range(1, y.ndim))) for y in outputs)
     trainer = keras.Model(joint.inputs, total)
