@@ -72,8 +72,10 @@ class Case:
 
     def stock(self, pad_value=0.0):
         raw = keras.Input(self.shape)
+        plain = pad_value == 0 and len(self.shape) == 2
+        masking = layers.Masking() if plain else MarkPadding(pad_value)
         with warnings.catch_warnings(action="ignore"):  # Many of these models lose their mask.
-            return randomize(keras.Model(raw, self.body(MarkPadding(pad_value)(raw), raw)))
+            return randomize(keras.Model(raw, self.body(masking(raw), raw)))
 
     def unmasked(self):
         """The model as it is written for sequences with no padding."""

@@ -268,6 +268,9 @@ class Sampling(keras.Layer):
     def call(self, x):
         return x + keras.random.normal(ops.shape(x))
 
+    def compute_output_shape(self, input_shape):
+        return input_shape
+
 
 def saturated():
     model = sequential(mean(), layers.Rescaling(1e6), layers.Activation("sigmoid"))

@@ -32,15 +32,24 @@ def for_each(cases):
     return pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
 
 
+def can_be_wrapped(model):
+    try:
+        MaskZero(model).build(model.input_shape)
+    except ValueError:
+        return False
+    return True
+
+
 @for_each(CASES)
 def test_check_padding_judges_the_stock_model(case):
-    report = check_padding(case.stock())
+    model = case.stock()
+    report = check_padding(model)
     leaks = [layer.kind for layer in report.layers if layer.leaks]
     assert leaks[:1] == ([case.leak] if case.leak else [])
     assert bool(report.untested) == case.raises
     assert report.ok == (not case.leak and not case.raises)
     suggests_wrapping = any("MaskZero(model)" in note for note in report.notes)
-    assert suggests_wrapping == (not report.ok and not case.refusal)
+    assert suggests_wrapping == (not report.ok and can_be_wrapped(model))
 
 
 def project(y, weights):

@@ -26,7 +26,7 @@ that change the output. GAP is `GlobalAveragePooling1D`.
 Made with Keras {version} on {backend} by `python -m docs.scripts.padding_table`. The tests also
 compare each wrapped model's gradients with those of the stock model on unpadded rows.
 
-| Model | Stock, padded with 0 | Stock, padded with -1 | Stock, padded with NaN | `MaskZero(model)` |
+| Model | Stock, pad 0 | Stock, pad -1 | Stock, pad NaN | `MaskZero(model)` |
 |---|---|---|---|---|
 {rows}
 """
