@@ -1,7 +1,7 @@
 """Mask arithmetic. A mask is a boolean (batch, time) tensor, and sequences have time on axis 1.
 
-Steps move by `cumsum` and flat gathers: unlike `argsort` and `take_along_axis`, those take linear
-time and export to ONNX from every backend.
+Steps move by `cumsum` and gathers: unlike `argsort`, those take linear time and export to ONNX from
+every backend.
 """
 
 from typing import Any
@@ -9,7 +9,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_prep.kernels import copy_rows, invert, known_right_padded
+from keras_prep.kernels import invert, known_right_padded, move_steps, select
+from keras_prep.kernels import take_steps as take_steps
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import describe, differ
 
@@ -21,12 +22,14 @@ def time_axis(data_format: str, rank: int) -> int:
 
 def time_second(x: Tensor, data_format: str) -> Tensor:
     """Move time to axis 1 from where `data_format` has it."""
-    return ops.moveaxis(x, -1, 1) if time_axis(data_format, len(x.shape)) != 1 else x
+    axis = time_axis(data_format, len(x.shape))
+    return x if axis == 1 else ops.moveaxis(x, axis, 1)
 
 
 def time_back(x: Tensor, data_format: str) -> Tensor:
     """Undo `time_second`."""
-    return ops.moveaxis(x, 1, -1) if time_axis(data_format, len(x.shape)) != 1 else x
+    axis = time_axis(data_format, len(x.shape))
+    return x if axis == 1 else ops.moveaxis(x, 1, axis)
 
 
 def as_mask(layer: keras.Layer, mask: Any, shape: Shape, axis: int = 1) -> Tensor:
@@ -56,7 +59,7 @@ def expand(mask: Tensor, rank: int, axis: int = 1) -> Tensor:
 
 def clear(x: Tensor, mask: Tensor, axis: int = 1, fill: float = 0) -> Tensor:
     """Overwrite the masked steps, or rows. A product would let NaN through."""
-    return ops.where(expand(mask, len(x.shape), axis), x, ops.full((), fill, dtype=x.dtype))
+    return select(expand(mask, len(x.shape), axis), x, fill)
 
 
 def lengths(mask: Tensor) -> Tensor:
@@ -91,35 +94,7 @@ def packed_positions(mask: Tensor) -> Tensor:
 
 def real_positions(mask: Tensor) -> Tensor:
     """The positions of each row's real steps, then of its padded steps."""
-    return positions(mask) if known_right_padded(mask) else _inverse(packed_positions(mask))
-
-
-def _inverse(permutations: Tensor) -> Tensor:
-    batch, steps = ops.shape(permutations)
-    targets = ops.reshape(_flat(permutations, steps), (-1,))
-    inverse = invert(targets, ops.reshape(positions(permutations), (-1,)), batch * steps)
-    return ops.reshape(inverse, (batch, steps))
-
-
-def _flat(sources: Tensor, steps: Any) -> Tensor:
-    """Turn positions within rows into positions within the whole batch."""
-    row_starts = ops.arange(ops.shape(sources)[0], dtype="int32") * steps
-    return sources + expand(row_starts, len(sources.shape))
-
-
-def take_steps(x: Tensor, sources: Tensor) -> Tensor:
-    """`x[row, sources[row]]` for every row. `sources` is (batch,) or (batch, new time)."""
-    batch, steps, *features = ops.shape(x)
-    return ops.take(ops.reshape(x, (batch * steps, *features)), _flat(sources, steps), axis=0)
-
-
-def move_steps(x: Tensor, sources: Tensor, mask: Tensor, fill: float = 0) -> Tensor:
-    """`take_steps` where the output's `mask` is true, and `fill` elsewhere. No step goes twice."""
-    batch, steps, *features = ops.shape(x)
-    table = ops.reshape(x, (batch * steps, *features))
-    sources = ops.reshape(_flat(sources, steps), (-1,))
-    rows = copy_rows(table, sources, ops.reshape(mask, (-1,)), fill)
-    return ops.reshape(rows, (*ops.shape(mask), *features))
+    return positions(mask) if known_right_padded(mask) else invert(packed_positions(mask))
 
 
 def pack(x: Tensor, mask: Tensor) -> Tensor:
@@ -146,7 +121,7 @@ def reverse(x: Tensor, mask: Tensor) -> Tensor:
     """Reverse the real steps among their own positions, with zeros at padded steps."""
     ranks = packed_positions(mask)
     mirrored = ops.maximum(ops.expand_dims(lengths(mask) - 1, 1) - ranks, 0)
-    return move_steps(x, take_steps(_inverse(ranks), mirrored), mask)
+    return move_steps(x, take_steps(invert(ranks), mirrored), mask)
 
 
 def last_step(x: Tensor, mask: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """TensorFlow's gradient of a gather is a slow sum. Rows that are distinct can be gathered back."""
 
+import functools
 from typing import Any
 
 import tensorflow as tf
@@ -22,22 +23,37 @@ def in_forward_mode(tensors: Any) -> bool:
     return bool(asked)
 
 
-def invert(targets: Tensor, values: Tensor, size: Any) -> Tensor:
+def select(keep: Tensor, x: Tensor, fill: float = 0) -> Tensor:
+    if x.dtype.is_floating and not tf.executing_eagerly():
+        # tf2onnx turns a `where` into products, which keep NaN, unless it tests an `is_nan`.
+        keep = tf.math.is_nan(tf.where(keep, float("nan"), 0.0))
+    return portable.select(keep, x, fill)
+
+
+def _add_at(targets: Tensor, values: Tensor, size: Any) -> Tensor:
     return tf.math.unsorted_segment_sum(values, targets, size)
 
 
-def copy_rows(table: Tensor, sources: Tensor, keep: Tensor, fill: float = 0) -> Tensor:
+def _copy(table: Tensor, sources: Tensor, keep: Tensor, fill: float = 0) -> Tensor:
+    return select(tf.expand_dims(keep, 1), tf.gather(table, sources), fill)
+
+
+def _copy_rows(table: Tensor, sources: Tensor, keep: Tensor, fill: float) -> Tensor:
     if not table.dtype.is_floating or in_forward_mode(table):
-        return portable.copy_rows(table, sources, keep, fill)
+        return _copy(table, sources, keep, fill)
 
     @tf.custom_gradient
     def copy(table: Tensor, sources: Tensor, keep: Tensor) -> Any:
         def gradient(cotangent: Tensor) -> Any:
             counted_from_one = tf.where(keep, tf.range(tf.size(sources)) + 1, 0)
-            copies = invert(sources, counted_from_one, tf.shape(table)[0])
+            copies = _add_at(sources, counted_from_one, tf.shape(table)[0])
             rows = tf.convert_to_tensor(cotangent)
-            return portable.copy_rows(rows, tf.maximum(copies - 1, 0), copies > 0), None, None
+            return _copy(rows, tf.maximum(copies - 1, 0), copies > 0), None, None
 
-        return portable.copy_rows(table, sources, keep, fill), gradient
+        return _copy(table, sources, keep, fill), gradient
 
     return copy(table, sources, keep)
+
+
+invert = functools.partial(portable.invert, scatter=_add_at)
+move_steps = functools.partial(portable.move_steps, copy=_copy_rows)

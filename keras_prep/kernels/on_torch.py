@@ -1,5 +1,6 @@
 """Eager torch on a CPU, where `where` and boolean reductions cost several times a copy."""
 
+import functools
 from typing import Any
 
 import torch
@@ -15,7 +16,7 @@ def _is_plain(*tensors: Tensor) -> bool:
     return all(x.is_cpu and torch.func.debug_unwrap(x) is x for x in tensors)
 
 
-def invert(targets: Tensor, values: Tensor, size: Any) -> Tensor:
+def _add_at(targets: Tensor, values: Tensor, size: Any) -> Tensor:
     return values.new_zeros(size).scatter_add(0, targets.long(), values)
 
 
@@ -38,15 +39,15 @@ class _CopyRows(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, cotangent: Tensor) -> Any:
         size, sources, keep = context.copy
-        copies = invert(sources, torch.arange(1, len(keep) + 1) * keep, size)
-        return copy_rows(cotangent, (copies - 1).clamp_(min=0), copies > 0), None, None, None
+        copies = _add_at(sources, torch.arange(1, len(keep) + 1) * keep, size)
+        return _copy_rows(cotangent, (copies - 1).clamp_(min=0), copies > 0), None, None, None
 
     @staticmethod
     def jvp(context: Any, tangent: Tensor, *_: Any) -> Tensor:
-        return copy_rows(tangent, *context.copy[1:])
+        return _copy_rows(tangent, *context.copy[1:])
 
 
-def copy_rows(table: Tensor, sources: Tensor, keep: Tensor, fill: float = 0) -> Tensor:
+def _copy_rows(table: Tensor, sources: Tensor, keep: Tensor, fill: float = 0) -> Tensor:
     if not (table.is_floating_point() and _is_plain(table, keep)):
         return portable.copy_rows(table, sources, keep, fill)
     return _CopyRows.apply(table, sources, keep, fill)
@@ -57,3 +58,7 @@ def rows_differ(x: Tensor, value: float) -> Tensor:
         return portable.rows_differ(x, value)
     features = x.detach().flatten(2)
     return (features.amax(2) != value) | (features.amin(2) != value)
+
+
+invert = functools.partial(portable.invert, scatter=_add_at)
+move_steps = functools.partial(portable.move_steps, copy=_copy_rows)

@@ -89,13 +89,12 @@ class Plan:
         return [self._finished(output, real) for output in tree.flatten(outputs)]
 
     def _packed(self, x: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-        if self.shortest > 1:
-            steps = ops.shape(mask)[1]
-            widths = [(0, 0), (0, larger(steps, self.shortest) - steps)]
-            if not isinstance(steps, int) or steps < self.shortest:
-                x = ops.pad(x, widths + [(0, 0)] * (len(x.shape) - 2))
-                mask = ops.pad(ops.cast(mask, "int32"), widths) > 0
-        return masks.pack(x, mask), masks.packed(mask)
+        steps = ops.shape(mask)[1]
+        if self.shortest == 1 or (isinstance(steps, int) and steps >= self.shortest):
+            return masks.pack(x, mask), masks.packed(mask)
+        steps, lengths = larger(steps, self.shortest), masks.lengths(mask)
+        lengthened = masks.shift(x, mask, ops.zeros_like(lengths), steps)
+        return lengthened, masks.from_lengths(lengths, steps)
 
     def _finished(self, output: Padded, real: list[Tensor]) -> tuple[Tensor, Tensor]:
         timeline = output.layout.timeline

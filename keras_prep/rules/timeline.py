@@ -12,10 +12,11 @@ from keras_prep import masks
 from keras_prep.typing import Tensor
 
 
-def larger(size: Any, other: int) -> Any:
-    """`max` for a size that may be a tensor or, during an export, a symbol."""
-    if ops.is_tensor(size):
-        return ops.maximum(size, other)
+def larger(size: Any, other: Any) -> Any:
+    """`max` for sizes that may be tensors or, during an export from JAX, symbols."""
+    if ops.is_tensor(size) or ops.is_tensor(other):
+        # `ops.maximum` would change the dtype of the sizes that torch traces.
+        return (size + other + abs(size - other)) // 2
     if keras.backend.backend() == "jax":
         import jax
 
@@ -76,6 +77,16 @@ class Timeline:
         return masks.from_lengths(
             ops.where(lengths < self.shortest, 0, resized), self.length(steps)
         )
+
+    def fitted(self, x: Tensor, source_steps: Any) -> Tensor:
+        """`x`, with a length that an export from JAX can see to be that of its mask.
+
+        There a length is a formula, and `(n - 3) // 2 + 1` is not known to equal `(n - 1) // 2`.
+        """
+        if keras.backend.backend() != "jax" or isinstance(source_steps, int):
+            return x
+        steps = self.length(source_steps)
+        return x if x.shape[1] == steps else ops.take(x, ops.arange(steps, dtype="int32"), axis=1)
 
     def disagreement(self, other: "Timeline") -> int | None:
         """A source length for which the two have different numbers of steps, if there is one."""
