@@ -10,6 +10,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 
 import keras
 import numpy as np
@@ -20,7 +21,6 @@ from benchmarks import timing
 from benchmarks.workloads import WORKLOADS, Network, Workload, inputs_for, load_plaid
 
 BACKEND = keras.backend.backend()
-PHASES = ("train", "predict")
 BUCKET_STEPS = 64
 
 
@@ -148,8 +148,13 @@ def compare(workload: Workload, phase: str, x: np.ndarray) -> dict[str, float]:
 
 def measure(name: str, plaid: np.ndarray | None = None) -> dict[str, dict[str, float]]:
     """Time a workload in each phase, and report progress."""
-    x = inputs_for(WORKLOADS[name], plaid)
-    times = {phase: compare(WORKLOADS[name], phase, x) for phase in PHASES}
+    workload = WORKLOADS[name]
+    # Prediction is quick, so it takes more batches to outweigh the start of the data pipeline.
+    longer = replace(workload, batches=max(workload.batches, 4 if BACKEND == "torch" else 6))
+    times = {
+        "train": compare(workload, "train", inputs_for(workload, plaid)),
+        "predict": compare(longer, "predict", inputs_for(longer, plaid)),
+    }
     for phase, contenders in times.items():
         listed = ", ".join(f"{contender} {ms:.2f}" for contender, ms in contenders.items())
         print(f"{BACKEND} {name}, {phase} (ms): {listed}", file=sys.stderr, flush=True)

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from keras import layers, ops, tree
 
 from keras_prep import recurrence
-from keras_prep.recurrence import fast, portable, schedule
+from keras_prep.recurrence import fast, portable, schedule, segments
+from keras_prep.recurrence.cells import Cell
 from tests.support import (
     BACKEND,
     LAYOUTS,
@@ -64,6 +65,7 @@ def score(results):
 CASES = {
     "lstm": (lambda: layers.LSTM(UNITS, **EVERYTHING), 2),
     "lstm_last": (lambda: layers.LSTM(UNITS), 2),
+    "lstm_both_ways": (lambda: layers.Bidirectional(layers.LSTM(UNITS, return_sequences=True)), 0),
     "lstm_backwards": (lambda: layers.LSTM(UNITS, go_backwards=True, **EVERYTHING), 0),
     "cell_without_bias": (lambda: layers.RNN(layers.LSTMCell(UNITS, use_bias=False)), 0),
     "gru_both_ways": (lambda: layers.Bidirectional(layers.GRU(UNITS, **EVERYTHING)), 2),
@@ -232,3 +234,48 @@ def test_the_schedule_runs_each_row_in_order_in_the_fewest_rounds(mask, reverse)
         ran = steps[its_rounds, :, its_lanes][busy[its_rounds, :, its_lanes]]
         expected = np.flatnonzero(mask[row]) + row * mask.shape[1]
         assert ran.tolist() == expected[:: -1 if reverse else 1].tolist()
+
+
+@given(st.lists(st.integers(0, 300), min_size=1, max_size=40).filter(any), st.booleans())
+def test_segments_run_each_row_in_order_on_its_own_steps(lengths, overrun):
+    mask = make_mask(lengths, 300, "gaps")
+    plan = segments.plan(mask, False, overrun)
+    sizes = np.cumsum([span * width for span, width in plan.shapes])
+    blocks = [
+        b.reshape(s) for b, s in zip(np.split(plan.sources, sizes), plan.shapes, strict=False)
+    ]
+    for column, row in enumerate(plan.order[: np.count_nonzero(lengths)]):
+        ran = np.concatenate([block[:, column] for block in blocks if column < block.shape[1]])
+        expected = np.flatnonzero(mask[row]) + row * 300
+        assert ran[: len(expected) if overrun else None].tolist() == expected.tolist()
+        assert set(ran) == set(expected)
+        assert plan.sources[plan.last_slots[row]] == expected[-1]
+
+
+def test_fresh_lengths_bring_few_new_block_shapes():
+    rng = np.random.default_rng(0)
+    masks = (np.arange(256) < rng.lognormal(4.2, 0.6, (64, 1)) for _ in range(500))
+    assert len({shape for mask in masks for shape in segments.plan(mask, False, True).shapes}) < 100
+
+
+@pytest.mark.skipif(BACKEND != "tensorflow", reason="about TensorFlow's graphs")
+def test_xla_around_the_whole_layer_gives_the_same_gradients():
+    import tensorflow as tf
+
+    layer = built(layers.LSTM(UNITS, **EVERYTHING))
+
+    def loss(x):
+        return score(run_fast(layer, x, MASK))
+
+    x = batch_for(MASK)
+    compiled = tf.function(lambda x: tf.gradients(loss(x), x), jit_compile=True, autograph=False)
+    assert_close(compiled(tf.constant(x)), gradients(loss, [x]))
+
+
+@pytest.mark.skipif(BACKEND != "tensorflow", reason="about TensorFlow's graphs")
+def test_eager_calls_of_new_shapes_trace_nothing():
+    layer = built(layers.LSTM(UNITS, **EVERYTHING))
+    run_fast(layer, batch_for(MASK), MASK)
+    with mock.patch.object(Cell, "update", side_effect=AssertionError("traced again")):
+        for mask in (MASK[:8], MASK[:, :35], ~MASK):
+            assert_equals_numpy(layer, mask)

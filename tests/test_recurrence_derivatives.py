@@ -9,7 +9,7 @@ from keras import layers, ops
 from tests.support import BACKEND, assert_close, gradients, make_mask, random, to_numpy
 from tests.test_recurrence import FEATURES, UNITS, batch_for, built, run_fast, run_portable, score
 
-MASK = make_mask([4, 0, 2, 3], 4, "gaps")
+MASK = make_mask([4, 0, 2, 3], 70, "gaps")
 DIRECTION = random(*MASK.shape, FEATURES, seed=1)
 
 

@@ -96,7 +96,7 @@ def _fits(layer: layers.RNN, cell: Cell, inputs: Tensor, initial_state: Any) -> 
     return all(
         len(part.shape) == 2
         and part.shape[1] == layer.cell.units
-        and (part.shape[0] == inputs.shape[0] or None in (part.shape[0], inputs.shape[0]))
+        and (part.shape[0] is None or part.shape[0] == inputs.shape[0])
         for part in [*given, *(layer.states if layer.stateful else [])]
     )
 

@@ -15,11 +15,14 @@ from keras_prep.recurrence.cells import Cell, Operands, Results, Task
 from keras_prep.recurrence.lanes import Recurrence, Step, Trace, is_crowded
 from keras_prep.typing import Tensor
 
+# Up to this many steps in a batch and weights in a cell, a schedule costs more than it can save.
+_FEW_STEPS, _SMALL_CELL = 256, 2**13
+
 
 def accepts(inputs: Tensor, mask: Tensor) -> bool:
     """Whether the fast path can take this batch."""
     # An export's sizes are symbols, and the schedule needs numbers.
-    if not all(isinstance(size, int) and size > 0 for size in inputs.shape):
+    if not all(isinstance(size, int) for size in inputs.shape):
         return False
     distribution = keras.distribution.distribution()
     if distribution is not None and not (
@@ -32,6 +35,9 @@ def accepts(inputs: Tensor, mask: Tensor) -> bool:
 
 def run(task: Task, operands: Operands, mask: Tensor) -> Results:
     """Run the cell over the real steps."""
+    size = sum(kernel.size for kernel in operands.weights.kernels)
+    if mask.size == 0 or (mask.size <= _FEW_STEPS and size <= _SMALL_CELL):
+        return Results(*_plain(task.cell, task.reverse, task.sequences)(operands, mask))
     function = _differentiable(task.cell, task.reverse, task.sequences)
     distribution = keras.distribution.distribution()
     if distribution is not None:
@@ -45,6 +51,11 @@ def run(task: Task, operands: Operands, mask: Tensor) -> Results:
             check_vma=False,
         )
     return function(operands, mask)
+
+
+@functools.cache
+def _plain(cell: Cell, reverse: bool, sequences: bool) -> Any:
+    return jax.jit(Recurrence(_Backend(), cell, reverse, sequences).define)
 
 
 @functools.cache
@@ -166,9 +177,10 @@ batching.primitive_batchers[_linear_p] = _apply_batched
 
 class _Backend:
     def tile_shape(self, batch: int, time: int) -> tuple[int, int]:
+        lanes = min(batch, max(4, min(batch // 4, 256)))
         # Equal tiles, so that a full row wastes almost nothing.
-        tiles = -(-time // min(max(time // 16, 8), 32))
-        return -(-time // tiles), min(batch, max(4, min(batch // 4, 256)))
+        tiles = -(-time // max(8, min(time // 16, 32), 64 // lanes))
+        return -(-time // tiles), lanes
 
     def scan(
         self,

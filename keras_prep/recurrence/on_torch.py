@@ -18,9 +18,6 @@ from keras_prep.typing import Tensor
 Kernel = Callable[[Tensor, State], tuple[Tensor, State]]
 """Runs time-major inputs from a state, and returns the outputs and the last state."""
 
-_CALL_COST = 300
-"""About how many steps of one row take as long as starting a kernel."""
-
 
 def accepts(inputs: Tensor, mask: Tensor) -> bool:
     """Whether the fast path can take this batch."""
@@ -42,14 +39,14 @@ def run(task: Task, operands: Operands, mask: Tensor) -> Results:
     inputs, start, weights = operands
     batch, time, _ = inputs.shape
     transformed = any(map(_is_transformed, [mask, *keras.tree.flatten(operands)]))
-    fused = None if transformed else _fused(task.cell, operands)
+    # A fused kernel lets rows run past their ends, so only their outputs can be recovered.
+    needs_memory = task.whole_state and task.cell.state_count > 1
+    fused = None if transformed or needs_memory else _fused(task.cell, operands)
     kernel = fused or _stepwise(task.cell, weights)
-    # A row may run past its end if it stays bounded, and its last output is all that is needed.
-    overrun = fused is not None and (task.cell.state_count == 1 or not task.whole_state)
 
     # Under `torch.func`, only `tolist` may read a tensor.
     values = np.array(mask.tolist()) if transformed else mask.numpy()
-    shapes, *indices = segments.plan(values, task.reverse, _CALL_COST if overrun else 0)
+    shapes, *indices = segments.plan(values, task.reverse, overrun=bool(fused))
     order, steps, slots, sources, last_slots = map(torch.from_numpy, indices)
     packed = inputs.reshape(batch * time, -1).index_select(0, sources)
 
@@ -62,7 +59,7 @@ def run(task: Task, operands: Operands, mask: Tensor) -> Results:
         outputs.append(output.flatten(0, 1))
     output = torch.cat(outputs)
 
-    if overrun:
+    if fused:
         last = output.index_select(0, last_slots)
         state = (torch.where(torch.from_numpy(values.any(1, keepdims=True)), last, start[0]),)
     else:
@@ -81,7 +78,7 @@ def _is_transformed(x: Tensor) -> bool:
 
 
 def _fused(cell: Cell, operands: Operands) -> Kernel | None:
-    """torch's own kernel for the cell, if it has one."""
+    """torch's own kernel for the cell, if it has one that stays bounded past a row's end."""
     simple = cell.kind is keras.layers.SimpleRNNCell
     if cell.activation is not keras.activations.tanh or not (
         simple or cell.recurrent_activation is keras.activations.sigmoid

@@ -17,6 +17,9 @@ from numpy.typing import NDArray
 
 Indices = NDArray[np.int64]
 
+_CALL_COST = 128
+"""About how many steps of one row take as long as starting a block."""
+
 
 class Segments(NamedTuple):
     """Which step runs where."""
@@ -35,18 +38,18 @@ class Segments(NamedTuple):
     """Where each row ends; 0 for an empty row."""
 
 
-def plan(mask: NDArray[np.bool_], reverse: bool, call_cost: int) -> Segments:
+def plan(mask: NDArray[np.bool_], reverse: bool, overrun: bool) -> Segments:
     """Schedule the true entries of `mask`, of which there is at least one.
 
     Args:
         mask: (batch, time).
         reverse: Whether each row runs from its end.
-        call_cost: How many slots a block may waste. With 0, no row runs past its end.
+        overrun: Whether rows may run past their ends, for fewer blocks of fewer shapes.
     """
     lengths = np.count_nonzero(mask, axis=1)
     order = np.argsort(-lengths, kind="stable")
     columns = np.argsort(order)
-    shapes = _cut(lengths, call_cost)
+    shapes = _cut_roughly(lengths) if overrun else _cut(lengths, 0)
     widths = np.repeat([width for _, width in shapes], [span for span, _ in shapes])
     offsets = np.cumsum(widths) - widths
 
@@ -64,7 +67,18 @@ def plan(mask: NDArray[np.bool_], reverse: bool, call_cost: int) -> Segments:
     return Segments(shapes, order, steps, slots, sources, last_slots)
 
 
+def _cut_roughly(lengths: Indices) -> list[tuple[int, int]]:
+    """Round the shapes, since oneDNN builds and keeps a kernel for each that it meets."""
+    grain = max(4, 2 ** int(lengths.max() - 1).bit_length() // 16)
+    rows = int(np.count_nonzero(lengths))
+    return [
+        (span, min(rows, width + -width % max(2, 2 ** width.bit_length() // 8)))
+        for span, width in _cut(lengths + -lengths % grain, _CALL_COST)
+    ]
+
+
 def _cut(lengths: Indices, call_cost: int) -> list[tuple[int, int]]:
+    """End each block before it has wasted more than `call_cost` slots."""
     ends, counts = np.unique(lengths[lengths > 0], return_counts=True)
     running = width = int(counts.sum())
     shapes, start, previous, waste = [], 0, 0, 0
