@@ -90,7 +90,7 @@ class Planned:
         outputs = [
             result
             if isinstance(result, Padded)
-            else Padded(result, layout, masks, self.rule.leaves)
+            else Padded(masks.fitted(result, layout.timeline), layout, masks, self.rule.leaves)
             for result, layout in zip(results, tree.flatten(self.outputs), strict=True)
         ]
         layer = self.rule.layer

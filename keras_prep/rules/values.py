@@ -98,6 +98,11 @@ class Masks:
             self._known[timeline] = timeline.mask(source, ops.shape(source)[1])
         return self._known[timeline] if timeline.resizes else source
 
+    def fitted(self, x: Tensor, timeline: Timeline | None) -> Tensor:
+        if timeline is None or not timeline.resizes:
+            return x
+        return timeline.fitted(x, self._sources[timeline.source].shape[1])
+
     def of_rows(self, origins: frozenset[Timeline]) -> Tensor:
         if origins and origins not in self._known:
             rows = [ops.any(self.of_steps(t), axis=1) for t in sorted(origins, key=repr)]
