@@ -110,6 +110,7 @@ BAD = {
 @pytest.mark.parametrize(("message", "make"), BAD.items(), ids=list(BAD))
 def test_a_bad_file_is_refused_with_its_cause_and_little_memory(message, make):
     file = make()
+    dl4j.load_model(GOOD)  # Keras imports some modules on first use
     tracemalloc.start()
     try:
         with pytest.raises(ValueError, match=message):

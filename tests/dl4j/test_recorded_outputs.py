@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from keras_prep import dl4j
+from tests.dl4j import files
 from tests.dl4j.recordings import Recording, names, quiet, run
 from tests.support import assert_close
 
@@ -55,8 +56,17 @@ def test_global_keras_settings_change_nothing():
 def test_a_double_network_keeps_its_precision_under_a_float64_policy():
     keras.config.set_dtype_policy("float64")
     recording = Recording("dtype_double_sequence")
-    outputs = run(recording.load(), np.array(recording.fields["inputs"][0]))
-    assert_close(outputs, np.array(recording.fields["outputs"][0]), 1e-7)
+    outputs = run(recording.load(), [np.array(recording.fields["inputs"][0]), *recording.masks])
+    assert_close(outputs, np.array(recording.fields["outputs"][0]), 1e-12)
+
+
+def test_token_ids_survive_mixed_precision():
+    keras.config.set_dtype_policy("mixed_float16")
+    table = np.arange(4100, dtype="float32") % 7
+    embedding = files.layer("EmbeddingSequenceLayer", nin=4100, nout=1, inferInputLength=True)
+    model = dl4j.load_model(files.model_file(files.stack(embedding), table), input_shape=(1, None))
+    ids = np.array([[[4097, 4098, 4099]]])
+    assert_close(run(model, ids.astype("float32")), table[ids])
 
 
 def test_an_open_size_is_checked_when_the_model_runs():

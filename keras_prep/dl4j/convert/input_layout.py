@@ -61,12 +61,13 @@ def infer_input_layouts(network: Network) -> dict[str, InputLayout | None]:
         with blaming(vertex.name, vertex.config.kind):
             for config in reversed(list(_path(vertex))):
                 layout = _needed_before(config, layout)
+        if layout is not None and merged and vertex.config.kind == "MergeVertex":
+            # If all its inputs but one state their width, that one has the rest.
+            widths = [_width(vertices.get(name)) for name in vertex.sources]
+            if widths.count(0) == 1 and merged > sum(widths):
+                source = vertex.sources[widths.index(0)]
+                needs[source] = _combine(layout.resized(merged - sum(widths)), needs[source])
         for source in vertex.sources:
-            if layout is not None and merged and vertex.config.kind == "MergeVertex":
-                others = [_width(vertices.get(name)) for name in vertex.sources if name != source]
-                if all(others) and merged > sum(others):
-                    share = (merged - sum(others)) // vertex.sources.count(source)
-                    needs[source] = _combine(layout.resized(share), needs[source])
             needs[source] = _combine(layout, needs[source])
         if vertex.config.kind == "DuplicateToTimeSeriesVertex":
             name = vertex.config.text("inputName")

@@ -1,5 +1,6 @@
 """The model's inputs."""
 
+import keyword
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -67,7 +68,11 @@ def make_input(
         raise MissingFactError(
             "The file does not determine its shape. Pass input_shape.", "input_shape"
         )
-    return Signal(keras.Input(shape, name=node.conversion.names.claim(node.name)), axes, axis)
+    dtype = keras.config.dtype_policy().variable_dtype
+    name = node.conversion.names.claim(node.name)
+    if keyword.iskeyword(name):  # "in" is common, and a SavedModel makes it a parameter's name
+        name = node.conversion.names.fresh(f"{name}_")
+    return Signal(keras.Input(shape, dtype=dtype, name=name), axes, axis)
 
 
 def add_mask_input(node: Node, x: Signal, layout: InputLayout | None) -> tuple[Signal, Tensor]:

@@ -165,7 +165,9 @@ class Node:
         dims = tuple(x.axes.index(axis) for axis in axes[1:])
         made, key = self.conversion.transposed, (x.tensor.name, dims)
         if key not in made:
-            made[key] = self.call(keras.layers.Permute(dims), x.tensor, "permute")
+            # Under mixed precision, token ids and mask values must get through unrounded.
+            layer = keras.layers.Permute(dims, dtype=x.tensor.dtype)
+            made[key] = self.call(layer, x.tensor, "permute")
         return replace(x, tensor=made[key], axes=axes)
 
     def clear_masked(self, x: Signal) -> Signal:

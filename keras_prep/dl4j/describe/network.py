@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -42,6 +43,11 @@ class Network:
     @property
     def kind(self) -> str:
         return self.settings.java_class
+
+    @cached_property
+    def kinds(self) -> frozenset[str]:
+        """The classes of all its parts."""
+        return frozenset(part.kind for part in self.parts())
 
     def parts(self) -> Iterator[Config]:
         for vertex in self.vertices:

@@ -22,6 +22,7 @@ class ExpectShape(WeightlessLayer):
     def __init__(self, shape: Sequence[int | None], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.shape = tuple(shape)
+        self.autocast = False  # token ids and raw features may pass through
 
     def call(self, inputs: Tensor) -> Tensor:
         known = self.check_shapes(inputs)

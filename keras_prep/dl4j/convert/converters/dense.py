@@ -103,7 +103,8 @@ def dropout(node: Node, x: Signal) -> Signal:
 def embedding(node: Node, x: Signal) -> Signal:
     """`Embedding`, and a `Bias` of ours"""
     x = node.rows(x, 1)
-    ids = node.call(keras.layers.Reshape((-1,) if x.folded else ()), x.tensor, "ids")
+    squeeze = keras.layers.Reshape((-1,) if x.folded else (), dtype=x.tensor.dtype)
+    ids = node.call(squeeze, x.tensor, "ids")
     return _embed(node, replace(x, tensor=ids), node.config.flag("hasBias", True))
 
 
@@ -112,7 +113,7 @@ def embedding_sequence(node: Node, x: Signal) -> Signal:
     """`Embedding`, and a `Bias` of ours"""
     if x.rank == 3:
         x = node.channels_last(x, 3, 1, 1)
-        ids = node.call(keras.layers.Reshape((-1,)), x.tensor, "ids")
+        ids = node.call(keras.layers.Reshape((-1,), dtype=x.tensor.dtype), x.tensor, "ids")
     else:
         ids = (x := node.channels_last(x, 2, 1)).tensor
     axis = channel_axis(node.config, 3)

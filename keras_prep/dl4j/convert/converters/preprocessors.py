@@ -50,7 +50,7 @@ def unfold_time(node: Node, x: Signal, axis: int, batch: Signal | None = None) -
     x = node.rows(x)
     if batch is None:
         batch = next(iter(node.conversion.inputs.values()))
-        if any(part.kind in _BATCH_CHANGERS for part in node.conversion.network.parts()):
+        if node.conversion.network.kinds.intersection(_BATCH_CHANGERS):
             x = node.arrange(x)
     if x.folded:
         return Signal.of(x.tensor, axis, x.mask)
