@@ -146,15 +146,21 @@ def compare(workload: Workload, phase: str, x: np.ndarray) -> dict[str, float]:
     return {name: 1e3 * seconds / workload.batches for name, seconds in times.items()}
 
 
+def batch_count(workload: Workload, phase: str) -> int:
+    if workload.more_baselines or workload.small or workload.fill is None:
+        return workload.batches
+    if BACKEND == "torch":  # Stock is slow there, and no pipeline runs ahead of it.
+        return 1
+    # Prediction is quick, so it takes more batches to outweigh the start of the data pipeline.
+    return workload.batches if phase == "train" else max(workload.batches, 6)
+
+
 def measure(name: str, plaid: np.ndarray | None = None) -> dict[str, dict[str, float]]:
     """Time a workload in each phase, and report progress."""
-    workload = WORKLOADS[name]
-    # Prediction is quick, so it takes more batches to outweigh the start of the data pipeline.
-    longer = replace(workload, batches=max(workload.batches, 4 if BACKEND == "torch" else 6))
-    times = {
-        "train": compare(workload, "train", inputs_for(workload, plaid)),
-        "predict": compare(longer, "predict", inputs_for(longer, plaid)),
-    }
+    times = {}
+    for phase in ("train", "predict"):
+        workload = replace(WORKLOADS[name], batches=batch_count(WORKLOADS[name], phase))
+        times[phase] = compare(workload, phase, inputs_for(workload, plaid))
     for phase, contenders in times.items():
         listed = ", ".join(f"{contender} {ms:.2f}" for contender, ms in contenders.items())
         print(f"{BACKEND} {name}, {phase} (ms): {listed}", file=sys.stderr, flush=True)

@@ -96,7 +96,7 @@ def small(results: dict) -> str:
         [name, title, *(versus(t["stock" + mode], t["keras_prep" + mode]) for t in phases.values())]
         for name, phases in workloads.items()
         for mode, title in (("", "default"), ("/XLA", "`jit_compile=True`"))
-        if WORKLOADS[name].small
+        if "keras_prep/XLA" in phases["train"]
     ]
     return table(["Workload", "Mode of both", "`fit`", "`predict`"], rows)
 
@@ -122,7 +122,11 @@ def layers(results: dict) -> str:
         for rival in directions["forward"]:
             if rival in ("keras_prep", "stock"):
                 continue
-            cells = [t for jobs in timed.values() for t in jobs[name].values()]
+            cells = [
+                t
+                for jobs in timed.values()
+                for t in (jobs.get(name) or {"forward": {}, "backward": {}}).values()
+            ]
             ratios = [versus(t[rival], t["keras_prep"]) if rival in t else "" for t in cells]
             rows.append([name, rival, *ratios])
     header = [f"{backend} {way}" for backend in timed for way in ("forward", "backward")]
@@ -144,5 +148,5 @@ def plot(results: dict) -> Figure:
         axis.minorticks_off()
         axis.grid(alpha=0.3)
     axes[0].set_ylabel("Times faster")
-    axes[1].legend()
+    drawing.legend(*axes[0].get_legend_handles_labels(), loc="outside right center")
     return drawing

@@ -33,7 +33,7 @@ class Workload:
 
 
 REFERENCE = Network()
-SWEEP = {"10% fill": 0.1, "LSTM": 0.3, "50% fill": 0.5, "75% fill": 0.75, "No padding": 1.0}
+SWEEP = {"10% fill": 0.1, "LSTM": 0.3, "50% fill": 0.5, "No padding": 1.0}
 _LARGE = Network(units=512, batch=32, steps=64)
 
 WORKLOADS = {
@@ -41,8 +41,8 @@ WORKLOADS = {
     "LSTM, sequences": Workload(Network(sequences=True)),
     "GRU": Workload(Network("GRU")),
     "GRU, sequences": Workload(Network("GRU", sequences=True)),
-    "SimpleRNN": Workload(Network("SimpleRNN"), batches=6),
-    "SimpleRNN, sequences": Workload(Network("SimpleRNN", sequences=True), batches=6),
+    "SimpleRNN": Workload(Network("SimpleRNN"), batches=12),
+    "SimpleRNN, sequences": Workload(Network("SimpleRNN", sequences=True), batches=8),
     "Bidirectional": Workload(Network("Bidirectional"), batches=2),
     "Bidirectional, sequences": Workload(Network("Bidirectional", sequences=True), batches=2),
     **{name: Workload(REFERENCE, fill, batches=2) for name, fill in SWEEP.items() if fill != 0.3},

@@ -17,6 +17,8 @@ from keras_prep.typing import Tensor
 
 # Up to this many steps in a batch and weights in a cell, a schedule costs more than it can save.
 _FEW_STEPS, _SMALL_CELL = 256, 2**13
+# From this many weights on, a step's time goes to fetching them, so wider steps cost little more.
+_LARGE_CELL = 2**19
 
 
 def accepts(inputs: Tensor, mask: Tensor) -> bool:
@@ -38,7 +40,8 @@ def run(task: Task, operands: Operands, mask: Tensor) -> Results:
     size = sum(kernel.size for kernel in operands.weights.kernels)
     if mask.size == 0 or (mask.size <= _FEW_STEPS and size <= _SMALL_CELL):
         return Results(*_plain(task.cell, task.reverse, task.sequences)(operands, mask))
-    function = _differentiable(task.cell, task.reverse, task.sequences)
+    fewest_lanes = 4 if size < _LARGE_CELL else 16
+    function = _differentiable(task.cell, task.reverse, task.sequences, fewest_lanes)
     distribution = keras.distribution.distribution()
     if distribution is not None:
         # Each device schedules its own rows.
@@ -59,13 +62,15 @@ def _plain(cell: Cell, reverse: bool, sequences: bool) -> Any:
 
 
 @functools.cache
-def _differentiable(cell: Cell, reverse: bool, sequences: bool) -> Callable[..., Results]:
+def _differentiable(
+    cell: Cell, reverse: bool, sequences: bool, fewest_lanes: int
+) -> Callable[..., Results]:
     """Join a recurrence's passes into a function that JAX can transform in every way.
 
     `jax.custom_vjp` would rule out forward mode. So the tangent is a primitive of its own, whose
     transpose is the fast backward pass; all other derivatives are the plain definition's.
     """
-    recurrence = Recurrence(_Backend(), cell, reverse, sequences)
+    recurrence = Recurrence(_Backend(fewest_lanes), cell, reverse, sequences)
 
     def defined_jvp(operands: Operands, mask: Tensor, tangents: Operands) -> Any:
         return jax.jvp(lambda o: recurrence.define(o, mask), (operands,), (tangents,))[1]
@@ -176,8 +181,11 @@ batching.primitive_batchers[_linear_p] = _apply_batched
 
 
 class _Backend:
+    def __init__(self, fewest_lanes: int = 1) -> None:
+        self.fewest_lanes = fewest_lanes
+
     def tile_shape(self, batch: int, time: int) -> tuple[int, int]:
-        lanes = min(batch, max(4, min(batch // 4, 256)))
+        lanes = min(batch, max(self.fewest_lanes, min(batch // 4, 256)))
         # Equal tiles, so that a full row wastes almost nothing.
         tiles = -(-time // max(8, min(time // 16, 32), 64 // lanes))
         return -(-time // tiles), lanes

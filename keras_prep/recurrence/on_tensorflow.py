@@ -49,10 +49,10 @@ def run(task: Task, operands: Operands, mask: Tensor) -> Results:
     passes = functools.partial(_passes, task.cell, task.reverse, task.sequences)
     if size < _TINY:
         narrow = passes(slots=1024, fewest_lanes=32)
+    elif size < _LARGE:
+        narrow = passes(slots=256 if size < _SMALL else 128, fewest_lanes=8)
     else:
-        narrow = passes(
-            slots=256 if size < _SMALL else 128 if size < _LARGE else 64, fewest_lanes=8
-        )
+        narrow = passes(slots=64, fewest_lanes=8)
 
     if not tf.executing_eagerly() and _in_forward_mode(operands):
         # In a graph, forward mode passes over a custom gradient and finds zero.
