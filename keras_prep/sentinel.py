@@ -60,7 +60,7 @@ def check_fits(owner: str, value: float | None, dtype: Any) -> None:
         raise ValueError(
             f"{owner}: the input's dtype, {dtype}, cannot hold mask_value={value!r} exactly, so "
             "padding could not be told from data. Pad with a value that it holds, or give the "
-            "input in a wider dtype."
+            "input in a wider dtype. Under mixed precision, start a Sequential model with an Input."
         )
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import keras_prep
 
 LEVELS = [
-    *("typing", "serialization", "validation", "kernels", "masks", "sentinel", "invocation"),
+    *("typing", "text", "serialization", "validation", "kernels", "masks", "sentinel", "invocation"),
     *("recurrence", "rules", "layers", "check", "dl4j", "cli"),
 ]
 

@@ -54,6 +54,7 @@ class MaskZero(keras.layers.Wrapper):
         An output with one step per input step keeps its positions and the mask. One whose length
         or direction changes is left-aligned under a mask of its own. Padded steps are zeros. A row
         that is empty, or too short for a window, gives zeros; an RNN's state stays the initial one.
+        A softmax activation leaves 1e-30 in place of zero, which keeps cross-entropy finite.
 
     Example:
 
@@ -74,6 +75,11 @@ class MaskZero(keras.layers.Wrapper):
             raise ValueError(
                 "MaskZero expects a Keras layer or model, as in `MaskZero(keras.layers.LSTM(8))`. "
                 f"Received: layer={layer!r}"
+            )
+        if "go_backwards" in kwargs:
+            raise ValueError(
+                "MaskZero is not a recurrent layer itself, so it goes outside Bidirectional: "
+                "`MaskZero(Bidirectional(LSTM(8)))`."
             )
         dtype = kwargs.pop("dtype", None)
         # Padding is found in the input as given: a cast could merge `mask_value` with real data.
@@ -120,7 +126,7 @@ class MaskZero(keras.layers.Wrapper):
         shapes = [spec.shape for spec in tree.flatten(specs)]
         if len(shapes) == 1:
             check_rank(self, shapes[0], 2, or_more=True)
-        self._is_sequence = tuple(find_sequences(self.layer, shapes))
+        self._is_sequence = tuple(find_sequences(self.layer, specs))
         self._plan = self._plan_for(specs)
 
     def _plan_for(self, specs: Any, **kwargs: Any) -> Plan:
@@ -169,6 +175,11 @@ class MaskZero(keras.layers.Wrapper):
             raise ValueError(
                 f"{describe(self)} was given a second argument, `initial_state`, which "
                 f"{describe(self.layer)} does not take. Pass several inputs as one list."
+            )
+        if any(not keras.backend.is_float_dtype(x.dtype) for x in tree.flatten(initial_state)):
+            raise ValueError(
+                f"{describe(self)} expects floats for its second argument, `initial_state`. "
+                "Pass a mask by keyword, as `mask=`."
             )
         return {**kwargs, "initial_state": initial_state}
 
@@ -236,7 +247,7 @@ class MaskZero(keras.layers.Wrapper):
 
         def mask_of(output: Layout) -> Tensor:
             timeline = output.timeline
-            if timeline is None or timeline.flat:
+            if timeline is None or not output.shows_mask:
                 return None
             compute = OutputMask.of(
                 timeline, self.mask_value, self.data_format, self._plan.shortest
@@ -249,6 +260,9 @@ class MaskZero(keras.layers.Wrapper):
         config: dict[str, Any] = super().get_config()
         # The layers inside store their own policies, which need not all be the same.
         del config["dtype"]
+        if _is_saving_to_a_file():
+            # Keras fails to mark a layer that two wrappers share, and then cannot load the file.
+            config["layer"]["shared_object_id"] = id(self.layer)
         mask_value = sentinel.to_json(self.mask_value)
         return {**config, "mask_value": mask_value, "data_format": self.data_format}
 
@@ -257,6 +271,15 @@ class MaskZero(keras.layers.Wrapper):
         config = {**config, "mask_value": sentinel.from_json(config.get("mask_value", 0.0))}
         restored: MaskZero = super().from_config(config, custom_objects)
         return restored
+
+
+_PROBE = keras.initializers.Zeros()
+
+
+def _is_saving_to_a_file() -> bool:
+    """Only then does Keras mark an object that it serialises twice."""
+    _, again = (keras.saving.serialize_keras_object(_PROBE) for _ in range(2))
+    return "shared_object_id" in again
 
 
 def _symbolic(structure: Any) -> Any:

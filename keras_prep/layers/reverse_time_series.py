@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from keras import ops
+from keras import ops, tree
 
 from keras_prep import masks
+from keras_prep.invocation import in_precision
 from keras_prep.layers.base import WeightlessLayer
+from keras_prep.rules import Layout, Padded, Rule, register
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import check_data_format, check_rank, describe, is_shape_list
@@ -22,7 +24,8 @@ class ReverseTimeSeries(WeightlessLayer):
         data_format: `"channels_last"` if time is axis 1, `"channels_first"` if it is the last.
 
     Call arguments:
-        inputs: A tensor, or `[x, other]` to reverse `x` under the mask of `other`.
+        inputs: A tensor, or `[x, other]` to reverse `x` under the Keras mask that is attached
+            to `other`.
         mask: A (batch, time) mask. Defaults to the attached one.
 
     Input shape:
@@ -62,7 +65,7 @@ class ReverseTimeSeries(WeightlessLayer):
     def _sequence_and_mask(self, inputs: Any, mask: Any) -> tuple[Tensor, Tensor]:
         if isinstance(inputs, list | tuple):
             inputs = inputs[0]
-            if isinstance(mask, list | tuple):
+            if isinstance(mask, list | tuple) and not isinstance(mask[0], list | tuple):
                 # Ignoring the sequence's own mask would reverse its padding into the data.
                 mask = mask[0] if mask[1] is None else mask[1]
         axis = masks.time_axis(self.data_format, len(inputs.shape))
@@ -85,3 +88,21 @@ class ReverseTimeSeries(WeightlessLayer):
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "use_mask": self.use_mask, "data_format": self.data_format}
+
+
+@register(ReverseTimeSeries)
+class _InsideMaskZero(Rule):
+    """A row alone has no padding, so `use_mask` and `other` make no difference to it."""
+
+    needs_packing = False
+
+    def plan(self, inputs: Any) -> Layout:
+        self.require_time_second()
+        x: Layout = tree.flatten(inputs)[0]
+        if x.timeline is None:
+            self.refuse("only its second input is a sequence", "Apply it outside the wrapper")
+        return x.stepwise(self.output_spec(inputs))
+
+    def run(self, inputs: Any, training: bool | None = None) -> Tensor:
+        x: Padded = tree.flatten(inputs)[0]
+        return in_precision(self.layer, lambda v: masks.reverse(v, x.mask), [x.values], training)

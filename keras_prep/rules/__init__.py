@@ -4,12 +4,12 @@
 from keras_prep.rules import (  # noqa: F401
     attention,
     composites,
-    mask_aware,
     normalization,
     operations,
     recurrent,
     reductions,
     reshaping,
+    traced,
 )
 from keras_prep.rules.base import Rule, register
 from keras_prep.rules.stepwise import StepWise

@@ -24,6 +24,18 @@ class Graph:
     calls: list[Call]
     outputs: Any
 
+    def arranged(self, given: Any) -> Any:
+        """`given` in the structure of the inputs, as a model takes a dict or a list for either."""
+        expected = tree.flatten(self.inputs)
+        if isinstance(given, dict) and not isinstance(self.inputs, dict):
+            given = [given[x.name] for x in expected if x.name in given]
+        if len(tree.flatten(given)) != len(expected):
+            raise ValueError(
+                f"The wrapped model takes {len(expected)} inputs, {[x.name for x in expected]}, "
+                f"but would be given {len(tree.flatten(given))}."
+            )
+        return tree.pack_sequence_as(self.inputs, tree.flatten(given))
+
     def evaluate(self, inputs: Any, visit: Callable[..., Any]) -> Any:
         """Send any kind of value through the graph, by `visit(call, *args, **kwargs)`."""
         values: dict[int, Any] = {}

@@ -6,7 +6,7 @@ import keras
 from keras import tree
 
 from keras_prep.invocation import attach_mask, detach_mask
-from keras_prep.rules.base import Kind, Rule, register
+from keras_prep.rules.base import Rule
 from keras_prep.rules.graph import trace_between
 from keras_prep.rules.stepwise import shared_timeline
 from keras_prep.rules.stored_masks import true_at_real_steps
@@ -33,7 +33,6 @@ def require_no_mask_of_its_own(rule: Rule, inputs: Any) -> None:
             )
 
 
-@register(Kind.TAKES_MASK)
 class MaskAware(Rule):
     """The layer gets right-padded rows, zeros under the mask, and the mask itself."""
 

@@ -29,7 +29,8 @@ class _Normalization(Rule):
     def channel_axis(self, x: Layout) -> int:
         (axis,) = self.axes(self.layer.axis, x.rank)
         if axis == 1 and x.timeline:
-            self.refuse("it takes the time axis for its channels", "Give it axis=-1")
+            fix = "Normalize before flattening" if x.is_flat else "Normalize the feature axis"
+            self.refuse("it takes the time axis for its channels", fix)
         return axis
 
 

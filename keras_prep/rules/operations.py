@@ -29,6 +29,8 @@ _ALONG_AN_AXIS = """
 
 @register(*_SINGULAR.split())
 class Elementwise(StepWise):
+    needs_packing = False
+
     def check(self, /, *args: Any, **kwargs: Any) -> None:
         operands = [leaf for leaf in tree.flatten((args, kwargs)) if leaf is not None]
         shapes = [leaf.shape if hasattr(leaf, "shape") else np.shape(leaf) for leaf in operands]
@@ -52,6 +54,7 @@ class SmoothElementwise(Smooth, Elementwise):
 class AlongFeatures(StepWise):
     """An operation that has an `axis`, which must not be time."""
 
+    needs_packing = False
     new_axes = 0
 
     def check(self, /, *args: Any, **kwargs: Any) -> None:
@@ -75,9 +78,9 @@ class NewAxis(Smooth, AlongFeatures):
     new_axes = 1
 
 
-@register("Matmul")
+@register("Dot", "Matmul")
 class Matmul(Smooth):
     def check(self, x: Any, matrix: Any) -> None:
-        if isinstance(matrix, Layout) or len(matrix.shape) > 2:
+        if isinstance(matrix, Layout) or len(matrix.shape) > 2 or not isinstance(x, Layout):
             self.refuse("it may sum over the time axis", "Use a Dense or an attention layer")
         self.require_features(x)

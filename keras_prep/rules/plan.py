@@ -6,6 +6,7 @@ import keras
 from keras import ops, tree
 
 from keras_prep import masks
+from keras_prep.invocation import sublayers
 from keras_prep.rules.graph import trace
 from keras_prep.rules.planning import Planned, has_graph
 from keras_prep.rules.timeline import Timeline, larger
@@ -13,20 +14,25 @@ from keras_prep.rules.values import Fill, Layout, Masks, Padded, layouts_in, wit
 from keras_prep.typing import Tensor
 
 
-def find_sequences(layer: keras.Layer, shapes: list[Any]) -> list[bool]:
-    """Which inputs are sequences. Beside others, a fixed-width matrix is a set of features."""
-    if len(shapes) == 1:
+def find_sequences(layer: keras.Layer, specs: Any) -> list[bool]:
+    """Which inputs are sequences. Beside others, a matrix is one only if it looks like ids."""
+    given = tree.flatten(specs)
+    if len(given) == 1:
         return [True]
-    ids = [False] * len(shapes)
-    if has_graph(layer) and len(layer.inputs) == len(shapes):
+    ids = set()
+    if has_graph(layer):
         graph = trace(layer)
-        embeddings = [c for c in graph.calls if isinstance(c.operation, keras.layers.Embedding)]
-        embedded = {id(call.args[0]) for call in embeddings}
-        ids = [
-            x.shape[1:] == (None,) or (id(x) in embedded and x.shape[1:] not in ((), (1,)))
-            for x in tree.flatten(graph.inputs)
-        ]
-    return [len(shape) > 2 or is_ids for shape, is_ids in zip(shapes, ids, strict=True)]
+        embedded = {
+            id(x)
+            for call in graph.calls
+            if any(isinstance(part, keras.layers.Embedding) for part in sublayers(call.operation))
+            for x in tree.flatten(call.args)
+        }
+        for x, spec in zip(*map(tree.flatten, (graph.inputs, graph.arranged(specs))), strict=True):
+            holds_ids = id(x) in embedded or keras.backend.is_int_dtype(x.dtype)
+            if x.shape[1:] == (None,) or (holds_ids and x.shape[1:] not in ((), (1,))):
+                ids.add(id(spec))
+    return [len(spec.shape) > 2 or id(spec) in ids for spec in given]
 
 
 class Plan:
@@ -97,12 +103,17 @@ class Plan:
         return lengthened, masks.from_lengths(lengths, steps)
 
     def _finished(self, output: Padded, real: list[Tensor]) -> tuple[Tensor, Tensor]:
-        timeline = output.layout.timeline
-        if timeline is None or timeline.flat:
-            return output.zeroed(), None
-        if self.packs and timeline.keeps_positions:
-            return masks.unpack(output.values, real[timeline.source]), real[timeline.source]
-        return output.zeroed(), output.mask
+        layout, timeline, mask = output.layout, output.layout.timeline, output.mask
+        if self.packs and timeline is not None and timeline.keeps_positions:
+            mask = real[timeline.source]
+            values = masks.unpack(output.values, mask)
+        else:
+            values = output.zeroed()
+        if layout.is_distribution and mask is not None:
+            # Keras's cross-entropies divide by the sum, and NaN would survive the loss's mask.
+            is_half = keras.backend.standardize_dtype(values.dtype) == "float16"
+            values = masks.clear(values, mask, fill=2**-14 if is_half else 1e-30)
+        return values, mask if layout.shows_mask else None
 
 
 _NO_TIME = Layout(keras.KerasTensor(()))

@@ -1,12 +1,13 @@
 """Choosing the rule for each use of a layer, and running it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import keras
 from keras import ops, tree
 
-from keras_prep.invocation import accepts
+from keras_prep.invocation import accepts, sublayers
 from keras_prep.rules.base import Kind, Rule, is_stock, registered_rule, rule_for
 from keras_prep.rules.values import Layout, Padded, layouts_in, tensors_of
 from keras_prep.typing import Tensor
@@ -48,7 +49,9 @@ def _choose(layer: keras.Operation, inputs: list[Layout]) -> type[Rule]:
     if has_graph(layer) and any(x.origins for x in inputs):
         return rule_for(Kind.MODEL)
     if not has_time:
-        return NoTime
+        inner_rules = [registered_rule(part) or Rule for part in sublayers(layer)[1:]]
+        counts_rows = any(x.origins for x in inputs) and any(r.counts_rows for r in inner_rules)
+        return rule_for(Kind.COMPOSITE) if counts_rows else NoTime
     if isinstance(layer, keras.layers.RNN):
         return rule_for(keras.layers.RNN)
     if is_stock(type(layer)):
@@ -77,6 +80,9 @@ class Planned:
                 "Leave the extra arguments out",
             )
         self.outputs = self.rule.plan(*args, **kwargs)
+        is_softmax = getattr(layer, "activation", None) is keras.activations.softmax
+        if is_softmax and isinstance(self.outputs, Layout) and self.outputs.shape[-1] is not None:
+            self.outputs = replace(self.outputs, is_distribution=True)
 
     def walk(self) -> Iterator["Planned"]:
         """This, and every use of a layer inside it."""

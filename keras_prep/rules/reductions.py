@@ -9,6 +9,7 @@ from keras import layers, ops
 
 from keras_prep import masks
 from keras_prep.rules.base import Rule, register
+from keras_prep.rules.stepwise import shared_timeline
 from keras_prep.rules.values import Fill, Layout, Padded
 from keras_prep.typing import Tensor
 
@@ -93,6 +94,23 @@ class Variance(_Statistic):
 class Deviation(_Statistic):
     def statistic(self, x: Padded) -> Tensor:
         return ops.sqrt(moments(x, self.reduced)[1])
+
+
+@register(layers.Dot)
+class Dot(Rule):
+    """A sum of products over time, as in pooling by attention weights."""
+
+    needs_packing = False
+
+    def plan(self, inputs: list[Layout]) -> Layout:
+        axes = np.broadcast_to(self.layer.axes, 2)
+        if not all(x.timeline and a % x.rank == 1 for x, a in zip(inputs, axes, strict=True)):
+            self.refuse("it does not sum both inputs over time", "Use an attention layer")
+        spec = self.output_spec(inputs)
+        return Layout(spec, None, frozenset([shared_timeline(self, inputs)]))
+
+    def run(self, inputs: list[Padded], training: bool | None = None) -> Tensor:
+        return self.stock([x.zeroed() for x in inputs])
 
 
 @register(layers.UnitNormalization, "Cumsum")

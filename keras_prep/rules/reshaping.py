@@ -28,7 +28,7 @@ class Permute(Smooth):
             )
 
 
-@register(layers.Reshape)
+@register(layers.Reshape, "Reshape")
 class Reshape(Rule):
     """The stock layer may name a fixed number of steps, so this reshapes the features itself."""
 
@@ -36,16 +36,20 @@ class Reshape(Rule):
     leaves = Fill.FINITE
 
     def plan(self, x: Layout) -> Layout:
-        steps, *features = self.layer.target_shape
+        is_layer = isinstance(self.layer, layers.Reshape)
+        target = (None, *self.layer.target_shape) if is_layer else tuple(self.layer.newshape)
+        if len(target) < 2 or target[0] not in (None, -1, x.shape[0]):
+            self.refuse("it mixes the rows of a batch", "Apply it outside the wrapper")
+        _, steps, *features = target
         spec = self.output_spec(x)
         if None in x.shape[2:]:
             self.refuse("the size of its steps is unknown", "Give the input fixed feature sizes")
         size = math.prod(x.shape[2:])  # type: ignore[arg-type]
         if -1 in features and steps == x.shape[1]:
             features = list(spec.shape[2:])
-        if steps not in (-1, x.shape[1]) or math.prod(features) != size:
+        if steps not in (-1, x.shape[1]) or None in features or math.prod(features) != size:
             self.refuse(
-                f"{self.layer.target_shape} moves values between the steps of {x.shape}",
+                f"{target[1:]} moves values between the steps of {x.shape}",
                 "Reshape the features only, as in (-1, ...), or use Flatten",
             )
         self.features = tuple(features)
@@ -56,8 +60,9 @@ class Reshape(Rule):
         return ops.reshape(values, (*ops.shape(values)[:2], *self.features))
 
 
-def _in_precision(layer: keras.Layer, x: Tensor) -> Tensor:
-    return ops.cast(x, layer.compute_dtype) if keras.backend.is_float_dtype(x.dtype) else x
+def _in_precision(layer: keras.Operation, x: Tensor) -> Tensor:
+    casts = isinstance(layer, keras.Layer) and keras.backend.is_float_dtype(x.dtype)
+    return ops.cast(x, layer.compute_dtype) if casts else x
 
 
 @register(layers.Flatten)

@@ -11,7 +11,6 @@ from keras_prep import sentinel
 from keras_prep.rules.base import Rule, register
 from keras_prep.rules.timeline import Timeline
 from keras_prep.rules.values import Fill, Layout, Padded, layouts_in, tensors_of
-from keras_prep.validation import describe
 
 
 def shared_timeline(rule: Rule, inputs: Any) -> Timeline:
@@ -34,9 +33,7 @@ def shared_timeline(rule: Rule, inputs: Any) -> Timeline:
 
 
 class StepWise(Rule):
-    """The rule for a layer that computes each output step from the same input step alone."""
-
-    needs_packing = False
+    """The rule for a layer whose output step depends only on that input step and its position."""
 
     def plan(self, *args: Any, **kwargs: Any) -> Any:
         timeline = shared_timeline(self, (args, kwargs))
@@ -81,6 +78,7 @@ class StepWise(Rule):
 class Smooth(StepWise):
     """Step-wise, and finite in value and gradient, so finite padding can stay as it is."""
 
+    needs_packing = False
     leaves = Fill.FINITE
 
     def prepare(self, x: Padded) -> Any:
@@ -91,16 +89,16 @@ class Smooth(StepWise):
 class Dense(Smooth):
     def check(self, x: Layout) -> None:
         # The zeros after a flattened row's real values add nothing to the product.
-        if not x.steps.flat:
+        if not x.is_flat:
             self.require_features(x)
             self.require_stepwise_activation(x.rank)
 
     def plan(self, x: Layout) -> Layout:
         output: Layout = super().plan(x)
-        return x.pooled(output.spec) if x.steps.flat else output
+        return x.pooled(output.spec) if x.is_flat else output
 
     def prepare(self, x: Padded) -> Any:
-        return x.zeroed() if x.layout.steps.flat else x.finite()
+        return x.zeroed() if x.layout.is_flat else x.finite()
 
 
 @register(layers.EinsumDense)
@@ -148,8 +146,8 @@ def require_padding_value(rule: Rule, x: Layout, value: float) -> None:
     if not any(sentinel.same(value, padding) for padding in x.padded_with):
         rule.refuse(
             f"it takes steps equal to {value!r} for padding, which the wrapper may count as real",
-            f"Give MaskZero mask_value={value!r} and have {describe(rule.layer)} read its input "
-            "directly, or turn the inner masking off",
+            f"It must read the wrapper's input directly, and the wrapper have mask_value={value!r}"
+            "; otherwise turn its own masking off (for a MaskZero, with mask_value=None)",
         )
 
 

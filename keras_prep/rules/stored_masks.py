@@ -15,7 +15,7 @@ from keras_prep.rules.graph import Call, Graph
 from keras_prep.rules.output_mask import OutputMask
 from keras_prep.rules.values import Layout
 
-_MASK_ARGUMENTS = {"mask", "query_mask", "value_mask", "key_mask", "inputs_mask"}
+_MASK_ARGUMENTS = {"mask", "query_mask", "value_mask", "key_mask", "inputs_mask", "attention_mask"}
 _REARRANGES = {"BroadcastTo", "Cast", "ExpandDims", "Flip", "Squeeze"}
 
 
@@ -81,7 +81,8 @@ def _truth(call: Call, operands: list[_Truth | None], layouts: dict[int, Layout]
     if kind in ("Concatenate", "LogicalAnd", "Stack") and set(operands) == {_Truth(True)}:
         return _Truth(True)
     first = operands[0] if operands else None
-    if first is None or kind in _REARRANGES:
+    # The row alone has only real steps, so any part of such a tensor holds the same.
+    if first is None or kind in _REARRANGES or (kind == "GetItem" and first.throughout):
         return first
     if kind == "LogicalNot":
         return first._replace(value=not first.value)

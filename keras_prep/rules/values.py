@@ -21,13 +21,15 @@ class Layout:
         spec: Its shape and dtype.
         timeline: The steps on axis 1, or None if it has no time axis.
         origins: A row is empty when it is empty on all of these. With none, no row is.
-        padded_with: `[mask_value]` for the wrapper's own input, which has no real step like that.
+        padded_with: `(mask_value,)` for the wrapper's own input, which has no real step like that.
+        is_distribution: Whether it comes from a softmax activation.
     """
 
     spec: keras.KerasTensor
     timeline: Timeline | None = None
     origins: frozenset[Timeline] = frozenset()
     padded_with: tuple[float, ...] = ()
+    is_distribution: bool = False
 
     @classmethod
     def sequence(cls, spec: keras.KerasTensor, timeline: Timeline) -> "Layout":
@@ -46,9 +48,18 @@ class Layout:
         assert self.timeline is not None, "The tensor has no time axis."
         return self.timeline
 
+    @property
+    def is_flat(self) -> bool:
+        return self.timeline is not None and self.timeline.flat and self.rank == 2
+
+    @property
+    def shows_mask(self) -> bool:
+        # The layers after a Flatten take its output for features.
+        return self.timeline is not None and not self.is_flat
+
     def stepwise(self, spec: keras.KerasTensor) -> "Layout":
         """An output with one step for each of these."""
-        return replace(self, spec=spec, padded_with=())
+        return replace(self, spec=spec, padded_with=(), is_distribution=False)
 
     def pooled(self, spec: keras.KerasTensor) -> "Layout":
         """An output with no time axis."""

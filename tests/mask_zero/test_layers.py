@@ -54,7 +54,7 @@ KEEP_POSITIONS = {
     "bidirectional_unmerged": lambda: both(
         layers.SimpleRNN(2, return_sequences=True), merge_mode=None
     ),
-    "dense": lambda: layers.Dense(2, "softmax"),
+    "dense": lambda: layers.Dense(2, "tanh"),
     "einsum": lambda: layers.EinsumDense("abc,cde->abde", (None, 2, 2), bias_axes="e"),
     "time_distributed": lambda: layers.TimeDistributed(layers.Dense(2)),
     "conv_same": lambda: layers.Conv1D(2, 4, padding="same", dilation_rate=2),
@@ -69,7 +69,7 @@ KEEP_POSITIONS = {
     "reshape": lambda: layers.Reshape((-1, 3, 1)),
     "lambda": lambda: layers.Lambda(lambda x: x - ops.mean(x, 1, True), output_shape=(None, 3)),
     "takes_mask": PositionAware,
-    "reverse": kp.ReverseTimeSeries,
+    "reverse": lambda: kp.ReverseTimeSeries(use_mask=False),
 }
 LEFT_ALIGNED = {
     "lstm_backwards": lambda: layers.LSTM(2, return_sequences=True, go_backwards=True),

@@ -67,6 +67,28 @@ def encoder_decoder(x):
     return layers.LSTM(2, return_sequences=True)(x, initial_state=states)
 
 
+def dot_pooling(x):
+    return layers.Dot(1)(
+        [layers.Softmax(1)(layers.Dense(1)(x)), layers.Lambda(lambda p: p[0] * p[1])([x, x])]
+    )
+
+
+def flattened_and_back(x):
+    return layers.Conv1D(1, 2)(layers.Reshape((-1, 1))(layers.Flatten()(x)))
+
+
+class DeclaresAMask(keras.Model):
+    """As models are often written: the mask is declared, and reaches one layer of three."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.last = layers.SimpleRNN(2, return_sequences=True), layers.SimpleRNN(2)
+        self.convolution = layers.Conv1D(2, 3, padding="same")
+
+    def call(self, x, training=None, mask=None):
+        return self.last(self.convolution(self.first(x, mask=mask)))
+
+
 class TransformerBlock(keras.Layer):
     """A user's layer that knows nothing of masks."""
 
@@ -91,6 +113,9 @@ class TransformerBlock(keras.Layer):
         singular_operations,
         slices,
         encoder_decoder,
+        dot_pooling,
+        flattened_and_back,
+        lambda x: DeclaresAMask()(x),
         lambda x: TransformerBlock()(x),
     ],
 )
@@ -152,19 +177,46 @@ def test_a_flattened_sequence_meets_the_first_rows_of_the_kernel():
     assert_close(output, row.reshape(1, 6) @ kernel[:6] + bias)
 
 
-def test_a_model_with_ids_a_sequence_and_plain_features():
-    shapes = {"ids": (None,), "steps": (None, 3), "extra": (2,)}
-    inputs = {name: keras.Input(shape, name=name) for name, shape in shapes.items()}
-    sequences = [layers.Embedding(9, 2)(inputs["ids"]), inputs["steps"]]
-    pooled = [layers.GlobalMaxPooling1D()(x) for x in sequences]
-    output = layers.Dense(2)(layers.Concatenate()([*pooled, inputs["extra"]]))
-    model = randomize(keras.Model(inputs, output))
-    alone = {"ids": np.array([[4, 7]]), "steps": random(1, 3, 3), "extra": np.array([[0.0, 2.0]])}
-    padded = alone | {
-        "ids": np.array([[0, 4, 0, 7]]),
-        "steps": pad(list(alone["steps"]), make_mask([3], 5, "left")),
-    }
-    assert_close(kp.MaskZero(model)(padded), model(alone))
+@pytest.mark.parametrize("width", [None, 4])
+def test_a_model_with_ids_a_sequence_and_plain_features(width):
+    shapes = {"words": (width,), "steps": (None, 3), "extra": (2,)}
+    inputs = [keras.Input(shape, name=name) for name, shape in shapes.items()]
+    embed = keras.Sequential([layers.Embedding(9, 2), layers.GlobalAveragePooling1D()])
+    pool, head = layers.GlobalMaxPooling1D(), layers.Dense(2)
+
+    def body(words, steps, extra):
+        return head(layers.Concatenate()([embed(words), pool(steps), extra]))
+
+    model = randomize(keras.Model(inputs, body(*inputs)))
+    steps, extra = random(1, 3, 3), np.array([[0, 2]], "float32")
+    padded = [np.array([[0, 4, 0, 7]]), pad(list(steps), make_mask([3], 5, "left")), extra]
+    expected = body(np.array([[4, 7, 4, 7]]), steps, extra)
+    assert_close(kp.MaskZero(model)(padded), expected)
+    assert_close(kp.MaskZero(model)(dict(zip(shapes, padded, strict=True))), expected)
+
+
+def test_a_hand_written_attention_mask_and_a_reshape_for_a_fixed_length():
+    ids = keras.Input((5,), dtype="int32")
+    embed, attend = layers.Embedding(9, 4), layers.MultiHeadAttention(1, 2)
+    x = attend(embed(ids), embed(ids), attention_mask=ops.not_equal(ids, 0)[:, None, :])
+    model = randomize(keras.Model(ids, ops.reshape(x, (-1, 5, 2, 2))))
+    alone = embed(np.array([[3, 1]]))
+    output = kp.MaskZero(model)(np.array([[0, 0, 0, 3, 1]]))
+    assert_close(output[:, 3:], ops.reshape(attend(alone, alone), (1, 2, 2, 2)))
+
+
+def test_batch_statistics_inside_a_users_layer_for_each_step():
+    class Block(keras.Layer):
+        def __init__(self):
+            super().__init__()
+            self.norm = layers.BatchNormalization(momentum=0.0)
+
+        def call(self, x, training=None):
+            return self.norm(x, training=training)
+
+    block = Block()
+    kp.MaskZero(layers.TimeDistributed(block))(np.array([[[2.0], [0.0], [4.0]]]), training=True)
+    assert_close(block.norm.moving_mean, np.array([3.0]))
 
 
 def test_the_original_model_is_shared_and_unchanged(tmp_path):

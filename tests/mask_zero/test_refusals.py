@@ -23,6 +23,21 @@ class ComputesWithWeights(keras.Layer):
         return x * ops.exp(self.log_gain)
 
 
+class AddsLoss(ComputesWithWeights):
+    def call(self, x):
+        self.add_loss(ops.square(self.log_gain))
+        return x * self.log_gain
+
+
+class HidesAConvolution(Opaque):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.convolution = layers.Conv1D(2, 3, padding="same")
+
+    def call(self, x, mask=None):
+        return self.convolution(super().call(x))
+
+
 class DropsSteps(keras.Layer):
     def call(self, x, mask=None):
         return x[:, ::2]
@@ -76,6 +91,8 @@ def culprit(layer_class, *args, **kwargs):
         (culprit(Opaque), "register"),
         (culprit(ComputesWithWeights), "do not come from its input"),
         (culprit(MasksOnes), "mask"),
+        (culprit(AddsLoss), "adds a loss"),
+        (culprit(HidesAConvolution), "cannot be followed"),
         (culprit(DropsSteps), "number of rows or steps"),
         (culprit(OverridesCall), "along the time axis"),
         (lambda: model(mismatched_branches), "row of 3 steps .* 3 and 2"),
@@ -115,6 +132,8 @@ def test_an_operation_that_cannot_be_exact_is_refused(body, reason):
         (lambda: MaskZero(layers.LSTM(1))(random(3, 0, 2)), "at least one step"),
         (lambda: MaskZero(layers.LSTM(1))(random(1, 3, 2), mask=np.ones((1, 4))), r"\(1, 3\)"),
         (lambda: MaskZero(layers.Attention())(*[random(1, 3, 2)] * 2), "as one list"),
+        (lambda: MaskZero(layers.GRU(1))(random(1, 3, 2), np.ones((1, 3), bool)), "by keyword"),
+        (lambda: layers.Bidirectional(MaskZero(layers.GRU(1))), "outside Bidirectional"),
         (lambda: MaskZero(layers.Add())([random(1, 3, 2)] * 2), "separate inputs"),
         (lambda: MaskZero(model(layers.Dense(1)))(random(1, 6, 5)), "expects shape"),
     ],
@@ -148,7 +167,7 @@ def test_a_layers_own_mask_is_accepted_when_it_is_the_wrappers():
 
 
 def test_users_can_register_rules():
-    class Gain(ComputesWithWeights):
+    class Gain(Opaque):
         pass
 
     class Differences(keras.Layer):
@@ -162,6 +181,7 @@ def test_users_can_register_rules():
         def resize(self, x):
             return rules.Resize(offset=-1)
 
-    assert_exact(keras.Sequential([Gain(), Differences()]), lengths=(4,), too_short=(1,))
+    assert_exact(keras.Sequential([layers.Dense(3), Gain()]), lengths=(4,))
+    assert_exact(Differences(), lengths=(4,), too_short=(1,))
     with pytest.raises(ValueError, match="already has a rule"):
         rules.register(Gain)(OneFewer)

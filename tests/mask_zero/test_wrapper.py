@@ -89,6 +89,33 @@ def test_worked_examples():
     assert_close(normalized, steps(-1, 1, 0, 0))
 
 
+def test_a_layer_that_two_wrappers_share_is_shared_after_loading(tmp_path):
+    x, layer = keras.Input((None, 1)), layers.Dense(2)
+    model = randomize(keras.Model(x, MaskZero(layer)(x) + MaskZero(layer)(x * 2)))
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    assert len(loaded.weights) == 2
+    assert_close(loaded(X), model(X))
+
+
+@pytest.mark.parametrize("policy", ["float32", "mixed_float16"])
+@pytest.mark.parametrize("loss", ["categorical_crossentropy", "sparse_categorical_crossentropy"])
+def test_cross_entropy_is_that_of_the_real_steps(policy, loss):
+    keras.config.set_dtype_policy(policy)
+    head = layers.TimeDistributed(layers.Dense(4, "softmax", kernel_initializer="zeros"))
+    labels = np.zeros((1, 4), int) if "sparse" in loss else np.eye(4)[None]
+    per_step = keras.losses.get(loss)(labels, MaskZero(head)(X))
+    assert np.isfinite(to_numpy(per_step)).all()
+    assert_close(per_step[0, :2], np.full(2, np.log(4)), 1e-3)
+
+
+def test_an_empty_row_keeps_cross_entropy_finite():
+    model = MaskZero(keras.Sequential([layers.GlobalMaxPooling1D(), layers.Dense(4, "softmax")]))
+    probabilities = model(X * 0)
+    assert to_numpy(probabilities).max() < 1e-29
+    assert_close(keras.losses.categorical_crossentropy(np.eye(4)[:1], probabilities), np.log([4]))
+
+
 def test_a_resized_mask_survives_a_file(tmp_path):
     model = sequential(MaskZero(layers.MaxPooling1D(2), np.nan), layers.GlobalAveragePooling1D())
     model.save(tmp_path / "model.keras")
