@@ -21,7 +21,9 @@ def add(name: str) -> None:
     targets = keras.tree.map_structure(
         lambda output: rng.normal(size=output.shape), model.predict_on_batch(inputs)
     )
-    model.compile(keras.optimizers.Adam(0.02), keras.tree.map_structure(lambda _: "mse", targets))
+    if not model.compiled:
+        losses = keras.tree.map_structure(lambda _: "mse", targets)
+        model.compile(keras.optimizers.Adam(0.02), losses)
     for _ in range(5):
         model.train_on_batch(inputs, targets)
 

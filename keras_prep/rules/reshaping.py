@@ -40,7 +40,8 @@ class Reshape(Rule):
         target = (None, *self.layer.target_shape) if is_layer else tuple(self.layer.newshape)
         if len(target) < 2 or target[0] not in (None, -1, x.shape[0]):
             self.refuse("it mixes the rows of a batch", "Apply it outside the wrapper")
-        _, steps, *features = target
+        steps: Any = target[1]
+        features: list[Any] = list(target[2:])
         spec = self.output_spec(x)
         if None in x.shape[2:]:
             self.refuse("the size of its steps is unknown", "Give the input fixed feature sizes")
