@@ -1,9 +1,7 @@
-"""The `keras-prep` command.
-
-Keras takes seconds to import, so this file imports it only once the arguments are understood.
-"""
+"""The `keras-prep` command."""
 
 import argparse
+import dataclasses
 import importlib
 import os
 import sys
@@ -14,13 +12,33 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import keras
+from numpy.lib.format import read_array
+
+from keras_prep import dl4j
+from keras_prep.check import check_padding
+from keras_prep.text import printable
+
 SUCCESS, FOUND_A_PROBLEM, BAD_INPUT, NOT_TESTED, INTERRUPTED = 0, 1, 2, 3, 130
+
+# The library's advice names Python arguments. Whole phrases, so that a file's name is left alone.
+IN_FLAGS = {
+    "Pass input_shape": "Pass --input-shape",
+    "input_shape should": "--input-shape should",
+    "Pass dl4j_version": "Pass --dl4j-version",
+    "dl4j_version is": "--dl4j-version is",
+    " normalize=False ": " --no-normalize ",
+    " compile=False ": " --no-compile ",
+    "masks=True is": "--masks is",
+    "Check with mask_value=": "Check with --mask-value=",
+    "`mask_value`": "--mask-value",
+    "`x`": "--data",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     arguments = _parser().parse_args(argv)
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
@@ -28,9 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 _import(module)
             status: int = arguments.run(arguments)
     except (ValueError, OSError) as error:
-        argument = getattr(error, "argument", None)
-        flag = f" Here that is --{argument.replace('_', '-')}." if argument else ""
-        _complain("error", f"{error}{flag}")
+        _complain("error", error)
         return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED
@@ -40,9 +56,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _convert(arguments: argparse.Namespace) -> int:
     source, target = arguments.source, arguments.target
     _check_target(source, target, arguments.force)
-
-    from keras_prep import dl4j
-
     model = dl4j.load_model(
         source,
         channels_last=arguments.channels_last,
@@ -51,6 +64,8 @@ def _convert(arguments: argparse.Namespace) -> int:
         compile=arguments.compile,
         **_missing_facts(arguments),
     )
+    if model.compiled:  # Keras expects an optimizer's variables in the file, and warns otherwise.
+        model.optimizer.build(model.trainable_variables)
     # Saved beside the target, so that the rename is atomic and a failure leaves nothing behind.
     with tempfile.TemporaryDirectory(dir=target.absolute().parent, prefix=".keras-prep-") as folder:
         draft = Path(folder, "model.keras")
@@ -75,11 +90,18 @@ def _check_target(source: Path, target: Path, force: bool) -> None:
 
 
 def _inspect(arguments: argparse.Namespace) -> int:
-    from keras_prep import dl4j
-
-    report = dl4j.inspect_model(arguments.source, **_missing_facts(arguments))
-    _print(report)
-    return FOUND_A_PROBLEM if report.unsupported or report.missing_fact else SUCCESS
+    facts = _missing_facts(arguments)
+    report = dl4j.inspect_model(arguments.source, **facts)
+    _print(_in_flags(report))
+    if report.unsupported or report.missing_fact:
+        return FOUND_A_PROBLEM
+    try:  # The report does not judge the normalizer or the training settings.
+        with warnings.catch_warnings(action="ignore"):
+            dl4j.load_model(arguments.source, **facts)
+    except ValueError as error:
+        _print(f"Needed: {_in_flags(error)}")
+        return FOUND_A_PROBLEM
+    return SUCCESS
 
 
 def _missing_facts(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -99,27 +121,21 @@ def _check(arguments: argparse.Namespace) -> int:
                 "use `keras-prep convert` on a DL4J file."
             )
     data = [_read_array(name) for name in arguments.data] or None
-
-    import keras
-
-    import keras_prep.dl4j  # Registers the classes that converted networks use.
-
     try:
         with warnings.catch_warnings(action="ignore"):  # The report says which masks are lost.
             model = keras.saving.load_model(path.absolute(), compile=False, safe_mode=True)
     except Exception as error:  # Keras raises all kinds, and nests them.
         raise ValueError(f"Keras cannot load {path} in safe mode. {_cause(error)}") from error
     x = data[0] if data and len(data) == 1 else data
-    report = keras_prep.check_padding(model, x, arguments.mask_value or 0.0)
-    _print(report)
+    report = check_padding(model, x, arguments.mask_value or 0.0)
+    layers = [dataclasses.replace(row, fix=_in_flags(row.fix)) for row in report.layers]
+    _print(_in_flags(dataclasses.replace(report, layers=layers)))  # The table wraps its phrases.
     if report.ok:
         return SUCCESS
     return FOUND_A_PROBLEM if any(report.changes.values()) else NOT_TESTED
 
 
 def _read_array(path: Path) -> Any:
-    from numpy.lib.format import read_array
-
     with path.open("rb") as file:
         try:
             return read_array(file, allow_pickle=False)
@@ -139,20 +155,29 @@ def _cause(error: BaseException) -> str:
 def _import(module: str) -> None:
     try:
         importlib.import_module(module)
-    except (ImportError, TypeError) as error:
-        raise ValueError(f"Cannot import {module}, which must be on PYTHONPATH: {error}") from error
+    except Exception as error:  # The module's own code can raise anything.
+        absent = isinstance(error, ModuleNotFoundError)
+        cause = f"{type(error).__name__}: {error}" + (". Is it on PYTHONPATH?" if absent else "")
+        raise ValueError(f"Cannot import {module}. {cause}") from error
+
+
+def _in_flags(message: object) -> str:
+    text = str(message)
+    for python, flag in IN_FLAGS.items():
+        text = text.replace(python, flag)
+    return text
 
 
 def _print(text: object, stream: Any = None) -> None:
     """Print text from a file so that it neither steers the terminal nor fails to encode."""
     stream = stream or sys.stdout
-    safe = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(text))
+    safe = "\n".join(map(printable, str(text).split("\n")))
     encoding = stream.encoding or "utf-8"
     print(safe.encode(encoding, "replace").decode(encoding), file=stream)
 
 
 def _complain(level: str, message: object) -> None:
-    _print(f"keras-prep: {level}: {message}", sys.stderr)
+    _print(f"keras-prep: {level}: {_in_flags(message)}", sys.stderr)
 
 
 def _shape(text: str) -> tuple[int | None, ...]:
@@ -160,6 +185,13 @@ def _shape(text: str) -> tuple[int | None, ...]:
     if not all(size == "none" or (size.isdecimal() and int(size)) for size in sizes):
         raise argparse.ArgumentTypeError(f"expected sizes such as 1,28,28 or 3,None, not {text!r}")
     return tuple(None if size == "none" else int(size) for size in sizes)
+
+
+def _mask_value(text: str) -> float | None:
+    try:
+        return None if text.lower() == "none" else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected a number, nan or None, not {text!r}") from None
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -241,9 +273,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     check.add_argument(
         "--mask-value",
-        type=float,
+        type=_mask_value,
         action="append",
         metavar="NUMBER",
-        help="what padded steps hold, such as -1 or nan; once, or once for each input (default: 0)",
+        help="what padded steps hold, such as -1 or nan; once, or once for each input, with None "
+        "for an input that is no sequence (default: 0)",
     )
     return parser

@@ -174,6 +174,29 @@ def test_a_mask_input_marks_the_real_steps():
     assert check_padding(model, [random(2, 6, 4), make_mask([3, 5], 6)]).ok
 
 
+def test_a_row_of_categories_can_be_left_unpadded():
+    def body(x, kinds):
+        return mean()(layers.Masking()(x)) + mean()(layers.Embedding(5, 4)(kinds))
+
+    model = functional(body, keras.Input((None, 4)), keras.Input((12,), name="kinds"))
+    assert "Taken for sequences, and padded: 'kinds'" in str(check_padding(model))
+    assert check_padding(model, mask_value=[0, None]).ok
+
+
+def test_masking_that_comes_too_late_is_explained():
+    model = sequential(layers.Rescaling(1.0, 1.0), layers.Masking(name="masking"), mean())
+    assert "Move it to the model's start" in fixes(check_padding(model))["masking"]
+
+
+def test_a_long_fixed_length_does_not_hide_padding_that_is_soon_forgotten():
+    model = functional(lambda x: ops.mean(x[:, -6:], axis=1), keras.Input((24, 4)))
+    assert check_padding(model).changes["left"]
+
+
+def test_a_wrapped_softmax_is_no_leak():
+    assert check_padding(sequential(MaskZero(layers.Dense(4, activation="softmax")))).ok
+
+
 def test_time_on_the_last_axis():
     pool = mean(data_format="channels_first", name="pool")
     assert check_padding(sequential(pool, shape=(4, None))).leaks == ["pool"]

@@ -1,7 +1,6 @@
 import json
+import re
 import shutil
-import subprocess
-import sys
 import zipfile
 from pathlib import Path
 
@@ -11,7 +10,10 @@ import pytest
 from keras import layers
 
 from keras_prep import MaskZero, cli, dl4j
+from tests.padding_cases import quick_compilation
 from tests.support import assert_close, random
+
+pytestmark = pytest.mark.usefixtures(quick_compilation.__name__)
 
 NETWORKS = Path(__file__).parent / "oracle" / "recordings" / "networks"
 
@@ -57,18 +59,7 @@ def test_help(run, command):
     assert ("Exit status" if command else "convert") in out
 
 
-def test_help_needs_no_keras():
-    code = (
-        "import runpy, sys; sys.modules['keras'] = sys.modules['numpy'] = None; "
-        f"runpy.run_path({cli.__file__!r})['main'](['--help'])"
-    )
-    result = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    )
-    assert "usage: keras-prep" in result.stdout
-
-
-@pytest.mark.filterwarnings("ignore:Skipping variable loading for optimizer")  # It has no state.
+@pytest.mark.filterwarnings("error:Skipping variable loading")
 def test_convert_writes_the_network(run):
     status, out, _ = run("convert", "net.zip", "net.keras")
     assert (status, files()) == (0, ["net.keras", "net.zip"])
@@ -151,6 +142,34 @@ def test_unsupported_layers_are_named(run):
     assert (status, "com.example.Odd" in err) == (2, True)
 
 
+def test_inspect_agrees_with_convert_about_a_normalizer_that_cannot_be_read(run):
+    with zipfile.ZipFile("net.zip", "a") as archive:
+        archive.writestr("normalizer.bin", b"\xac\xed\0\5")
+    status, out, _ = run("inspect", "net.zip")
+    assert (status, "--no-normalize" in out, "=False" in out) == (1, True, False)
+    status, _, err = run("convert", "net.zip", "net.keras")
+    assert (status, "--no-normalize" in err, "=False" in err) == (2, True, False)
+    assert run("convert", "net.zip", "net.keras", "--no-normalize")[0] == 0
+
+
+def test_inspect_agrees_with_convert_about_training_settings_that_cannot_be_read(run):
+    def change(text):
+        return re.sub(r'("beta1"\s*:)[^,}]*', r"\1 []", text)
+
+    rewrite("net.zip", "odd.zip", "configuration.json", change)
+    status, out, _ = run("inspect", "odd.zip")
+    assert (status, "--no-compile" in out) == (1, True)
+    assert run("convert", "odd.zip", "odd.keras")[0] == 2
+    assert run("convert", "odd.zip", "odd.keras", "--no-compile")[0] == 0
+
+
+def test_a_module_that_fails_gets_a_message(run, monkeypatch):
+    Path("broken.py").write_text("def")
+    monkeypatch.syspath_prepend(Path.cwd())
+    status, _, err = run("inspect", "net.zip", "--import", "broken")
+    assert (status, "SyntaxError" in err, "broken.py, line 1" in err) == (2, True, True)
+
+
 def test_a_missing_fact_names_its_flag(run, monkeypatch):
     def load_model(path, **options):
         raise dl4j.MissingFactError("Pass input_shape.", "input_shape")
@@ -170,6 +189,9 @@ def test_a_missing_fact_names_its_flag(run, monkeypatch):
         ("convert text.keras out.keras", "zip"),
         ("convert net.zip out.keras --input-shape 3x4", "such as 1,28,28"),
         ("convert net.zip out.keras --import no_such_module", "Cannot import no_such_module"),
+        ("convert net.zip out.keras --masks", "error: --masks is for sequences"),
+        ("convert net.zip out.keras --input-shape 3 --input-shape 3", "--input-shape should"),
+        ("convert input_shape.zip out.keras", "input_shape.zip"),
         ("inspect folder.keras", "folder.keras"),
         ("inspect text.keras", "zip"),
         ("inspect a\x1b[2J.zip", r"a\x1b[2J.zip"),
@@ -179,7 +201,7 @@ def test_a_missing_fact_names_its_flag(run, monkeypatch):
         ("check dl4j.keras", "Keras cannot load dl4j.keras"),
         ("check dl4j.keras --data text.keras", "not a .npy file"),
         ("check dl4j.keras --data pickled.npy", "not a .npy file"),
-        ("check dl4j.keras --mask-value zero", "invalid float"),
+        ("check dl4j.keras --mask-value zero", "expected a number"),
     ],
 )
 def test_mistakes_get_a_message(run, command, message):
@@ -208,6 +230,22 @@ def test_check_takes_data_and_a_pad_value(run):
     status, out, _ = run("check", path, "--data", "x.npy", "--mask-value", "-1")
     assert (status, "padding on the right (3)" in out) == (1, True)
     assert run("check", path, "--data", "x.npy", "--mask-value", "-9")[0] == 0
+
+
+def test_check_gives_its_advice_in_flags(run):
+    path = save(layers.Masking(-1), layers.GlobalAveragePooling1D())
+    assert "--mask-value=-1.0" in run("check", path)[1]
+    assert run("check", path, "--mask-value=-1.0")[0] == 0
+    np.save("x.npy", np.zeros((2, 3, 4)))
+    assert "in --data has two real steps" in run("check", path, "--data", "x.npy")[1]
+
+
+def test_check_knows_that_a_converted_network_has_masks(run, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    assert run("convert", NETWORKS / "loss_sequence.zip", "net.keras", "--masks")[0] == 0
+    status, out, _ = run("check", "net.keras")
+    assert (status, "mask input" in out, "Masking" in out) == (1, True, False)
+    assert "not changed by: padding on the right" in out
 
 
 def test_check_runs_no_code_from_the_file(run):

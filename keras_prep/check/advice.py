@@ -6,8 +6,10 @@ import keras
 import numpy as np
 
 from keras_prep import layers
-from keras_prep.check.recording import Call, record, sublayers
+from keras_prep.check.recording import Call, record
+from keras_prep.check.sequences import Feed
 from keras_prep.check.trial import Finding
+from keras_prep.invocation import sublayers
 
 # What to use for operations that are no layers, and so never see a mask.
 REPLACEMENTS = {
@@ -20,7 +22,7 @@ REPLACEMENTS = {
 UNMASKED_INPUT = "One of its inputs has no mask. Give each of them one."
 
 
-def fixes(model: Any, findings: list[Finding], pad_values: set[float]) -> list[str]:
+def fixes(model: Any, findings: list[Finding], feed: Feed) -> list[str]:
     """Return a fix, or "", for each call. Use it inside `sandbox`."""
     masked = [
         found.call.has_mask or any(value.mask is not None for value in found.call.outputs)
@@ -31,7 +33,8 @@ def fixes(model: Any, findings: list[Finding], pad_values: set[float]) -> list[s
         (n for n, found in enumerate(findings) if found.leaks and found.takes_unmasked_steps),
         default=-1,
     )
-    wrong_value = _wrong_mask_value(model, pad_values)
+    wrong_value = _wrong_mask_value(model, {spec.pad_value for spec in feed.inputs})
+    has_mask_input = any(spec.is_mask for spec in feed.inputs)
     advice = []
     for index, found in enumerate(findings):
         call, fix = found.call, ""
@@ -39,7 +42,7 @@ def fixes(model: Any, findings: list[Finding], pad_values: set[float]) -> list[s
         if found.leaks and is_model:
             fix = "Its own call() uses padded steps. Pass the mask to that code."
         elif found.leaks:
-            fix = wrong_value or _leak(found, mask_made=any(masked[:index]))
+            fix = wrong_value or _leak(found, any(masked[:index]), has_mask_input)
         elif index < last_in_need and not is_model:
             if call.erases_mask:
                 copy = "Give it a copy, such as keras.layers.Rescaling(1.0)(x)."
@@ -52,12 +55,16 @@ def fixes(model: Any, findings: list[Finding], pad_values: set[float]) -> list[s
     return advice
 
 
-def _leak(found: Finding, mask_made: bool) -> str:
+def _leak(found: Finding, mask_made: bool, has_mask_input: bool) -> str:
     call = found.call
     if call.has_mask and not found.takes_unmasked_steps:
         return f"Has a mask, but padding gets in. {_remedy(call)}"
     if call.has_mask:
         return UNMASKED_INPUT
+    if isinstance(call.operation, keras.layers.Masking):
+        return "The padding has been changed before it gets here. Move it to the model's start."
+    if has_mask_input:
+        return "The model's mask input does not keep padding out of this layer."
     if not mask_made:
         return "Gets no mask. Start with Masking or Embedding(mask_zero=True), and check again."
     if not isinstance(call.operation, keras.Layer):

@@ -13,7 +13,7 @@ from keras_prep.check.trial import Finding, Trial
 
 
 def check_padding(
-    model: keras.Model, x: Any = None, mask_value: float | Sequence[float] = 0.0
+    model: keras.Model, x: Any = None, mask_value: float | Sequence[float | None] = 0.0
 ) -> PaddingReport:
     """Find out whether padding changes what a model returns, where, and what to do about it.
 
@@ -27,6 +27,7 @@ def check_padding(
         x: A batch of padded sequences, as you would pass to `predict`. A few short and a few long
             ones are used. By default they are made up, token ids included.
         mask_value: The value that padded steps hold, or one value for each input. It may be NaN.
+            In a list, None stands for an input that is no sequence, such as a row of categories.
 
     Returns:
         A `PaddingReport`. It is `ok` only if everything could be tested and nothing changed.
@@ -59,8 +60,8 @@ def check_padding(
         findings = list(trial.findings.values())
         advice, notes = [""] * len(findings), []
         if not trial.ok:
-            advice = fixes(model, findings, {spec.pad_value for spec in feed.inputs})
-            notes += _whole_model_fix(model, feed)
+            advice = fixes(model, findings, feed)
+            notes += _whole_model_fix(model, feed) + _doubtful_sequences(feed)
     if trial.one_length and trial.ok:
         notes.append("The model takes one length only, so its padding was moved, not taken away.")
     if untrained and not trial.ok:
@@ -93,6 +94,18 @@ def _whole_model_fix(model: keras.Model, feed: Feed) -> list[str]:
         arguments = f", mask_value={number}{arguments}"
     return [
         f"One fix for all of it, which passes this check: keras_prep.MaskZero(model{arguments})"
+    ]
+
+
+def _doubtful_sequences(feed: Feed) -> list[str]:
+    """Beside a sequence, a fixed number of ids may be a text or a row of categories."""
+    padded = [spec for spec in feed.inputs if spec.time_axis and not spec.is_mask]
+    names = [repr(spec.name) for spec in padded if spec.steps and len(spec.shape) == 2]
+    if len(padded) < 2 or not names:
+        return []
+    return [
+        f"Taken for sequences, and padded: {', '.join(names)}. If one is not, give a `mask_value` "
+        "for each input, and None for that one."
     ]
 
 

@@ -12,6 +12,8 @@ import keras
 import numpy as np
 from numpy.typing import NDArray
 
+from keras_prep.invocation import sublayers
+
 Array = NDArray[Any]
 
 # Attributes that set how much noise a layer adds in training.
@@ -44,24 +46,6 @@ class Recording:
 
     calls: list[Call] = field(default_factory=list)
     error: str | None = None
-
-
-def sublayers(layer: Any) -> list[Any]:
-    """Return a layer and all the layers inside it, at any depth."""
-    found: dict[int, Any] = {}
-    seen: set[int] = set()
-    waiting = [layer]
-    # Only models list their layers, so look through the attributes.
-    for item in waiting:
-        if id(item) in seen:
-            continue
-        seen.add(id(item))
-        if isinstance(item, keras.Layer):
-            found[id(item)] = item
-            waiting += vars(item).values()
-        elif isinstance(item, list | tuple):
-            waiting += [part for part in item if isinstance(part, keras.Layer)]
-    return list(found.values())
 
 
 def describe(error: Exception) -> str:

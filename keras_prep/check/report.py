@@ -9,6 +9,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from keras_prep.text import printable
+
 PADDINGS = {
     "right": "padding on the right",
     "left": "padding on the left",
@@ -125,4 +127,4 @@ def _amount(change: float | None) -> str:
 
 def _text(text: str) -> Text:
     """Keep a name from being read as markup, or from steering the terminal."""
-    return Text("".join(char if char.isprintable() else ascii(char)[1:-1] for char in text))
+    return Text(printable(text))

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_prep.check.recording import Array, overridden, record, sublayers
+from keras_prep.check.recording import Array, overridden, record
+from keras_prep.invocation import sublayers
 
 LAYOUTS = ("right", "left", "gaps")
 # Real steps of the two made-up sequences: odd and even, for strides. Longer ones are tried when
@@ -49,24 +51,28 @@ class Input:
 class Feed:
     """Makes batches for a model, from the caller's data or from random numbers."""
 
-    def __init__(self, model: Any, x: Any, mask_value: float | Sequence[float]) -> None:
+    def __init__(self, model: Any, x: Any, mask_value: float | Sequence[float | None]) -> None:
         self.structure, self.inputs, self.data = _describe_inputs(model, x)
         self.batch_size = self.inputs[0].shape[0]
         for spec in self.inputs:
             if not spec.shape or spec.dtype == "string":
                 raise UntestableError(f"Input '{spec.name}' is not a batch of numbers.")
         self._find_token_ids(model)
-        self._find_time_axes(model)
         pad_values = keras.tree.flatten(mask_value)
-        if len(pad_values) not in (1, len(self.inputs)) or None in pad_values:
+        if len(pad_values) not in (1, len(self.inputs)) or all(v is None for v in pad_values):
             raise ValueError(
                 "`mask_value` must be the number that padded steps hold, or one for each of the "
                 f"model's {len(self.inputs)} inputs. Received: mask_value={mask_value}"
             )
-        for spec, value in zip(self.inputs, np.resize(pad_values, len(self.inputs)), strict=True):
+        candidates = []
+        for spec, value in zip(self.inputs, itertools.cycle(pad_values)):
+            if value is None:
+                continue
+            candidates.append(spec)
             takes_integers = spec.vocabulary or "int" in spec.dtype
             if not spec.is_mask and (np.isfinite(value) or not takes_integers):
                 spec.pad_value = float(value)
+        self._find_time_axes(model, candidates)
 
     def examples(self) -> Iterator[list[Example]]:
         """Yield sets of examples, the best first, since a model may fail to run on some.
@@ -77,12 +83,11 @@ class Feed:
             yield self._pick(self.data, longest=False)
             yield self._pick(self.data, longest=True)
             return
-        fixed = all(spec.steps for spec in self.inputs if spec.time_axis)
-        for attempt, lengths in enumerate(MADE_UP_LENGTHS[: 2 if fixed else None]):
+        for attempt, lengths in enumerate(MADE_UP_LENGTHS):
             rng = np.random.default_rng(attempt)
             yield [
                 [
-                    _make_up(spec, _length(spec, length, long, attempt > 0), number, rng)
+                    _make_up(spec, _made_up_length(spec, length, long, attempt), number, rng)
                     for spec in self.inputs
                 ]
                 for number, (long, length) in enumerate([*enumerate(lengths)] * PAIRS)
@@ -174,10 +179,10 @@ class Feed:
                 stack.enter_context(overridden(layer, "call", spy))
             record(model, keras.tree.pack_sequence_as(self.structure, arrays))
 
-    def _find_time_axes(self, model: Any) -> None:
+    def _find_time_axes(self, model: Any, candidates: list[Input]) -> None:
         formats = (getattr(layer, "data_format", None) for layer in sublayers(model))
         channels_first = next(filter(None, formats), None) == "channels_first"
-        for spec in self.inputs:
+        for spec in candidates:
             rank = len(spec.shape)
             if None in spec.shape[1:]:
                 spec.time_axis = spec.shape.index(None, 1)
@@ -189,7 +194,7 @@ class Feed:
                 spec.time_axis = None
         if not any(spec.time_axis for spec in self.inputs):
             # Beside a sequence, an input of rank 4 is a picture. Alone, it may be a film.
-            for spec in self.inputs:
+            for spec in candidates:
                 if len(spec.shape) > 3 and (spec.shape[1] or 0) > 1:
                     spec.time_axis = 1
         if not any(spec.time_axis for spec in self.inputs):
@@ -211,6 +216,14 @@ def _length(spec: Input, free: int, long: int, nearly_full: bool) -> int:
         return free
     longer = spec.steps - 1 if nearly_full else max(spec.steps * 2 // 3, 1)
     return longer if long else max(longer - (1 if nearly_full or longer < 6 else 3), 1)
+
+
+def _made_up_length(spec: Input, free: int, long: int, attempt: int) -> int:
+    """Start short at any fixed length too: a recurrent layer forgets padding that is far back."""
+    length = _length(spec, free, long, nearly_full=attempt == len(MADE_UP_LENGTHS) - 1)
+    if attempt or long:
+        return length
+    return min(length, free + (length - free) % 2)  # One length is still odd, and one even.
 
 
 def _make_up(spec: Input, length: int, number: int, rng: np.random.Generator) -> Array:

@@ -16,8 +16,9 @@ from keras_prep.check.comparison import (
     compare_layouts,
     difference,
 )
-from keras_prep.check.recording import Call, Recording, Value, record, sublayers
+from keras_prep.check.recording import Call, Recording, Value, record
 from keras_prep.check.sequences import LAYOUTS, Example, Feed, positions
+from keras_prep.invocation import sublayers
 from keras_prep.layers import MaskZero
 
 TRAINING = "training"
