@@ -124,10 +124,16 @@ def reverse(x: Tensor, mask: Tensor) -> Tensor:
     return move_steps(x, take_steps(invert(ranks), mirrored), mask)
 
 
+def last_position(mask: Tensor) -> Tensor:
+    """Where each row's last real step is, or 0."""
+    if isinstance(mask.shape[0], int) and mask.shape[0] == 0:  # Torch's `ops.max` would refuse it.
+        return lengths(mask)
+    return ops.max(ops.where(mask, positions(mask), 0), axis=1)
+
+
 def last_step(x: Tensor, mask: Tensor) -> Tensor:
     """Each row's last real step, or zeros for an empty row."""
-    last = ops.max(ops.where(mask, positions(mask), 0), axis=1)
-    return clear(take_steps(x, last), ops.any(mask, axis=1))
+    return clear(take_steps(x, last_position(mask)), ops.any(mask, axis=1))
 
 
 def mean(x: Tensor, mask: Tensor, axes: tuple[int, ...], synchronized: bool = False) -> Tensor:

@@ -75,7 +75,10 @@ class Unfolding(SequenceSide):
             unfolded = self._new_row_layer()([ops.expand_dims(rows, 1), reference])
             return ops.squeeze(unfolded, self._channel_axis(unfolded.shape))
         batch, steps = self._batch_and_steps(reference)
-        return ops.transpose(ops.reshape(rows, (steps, batch)), (1, 0))
+        # A gather, as LiteRT's converter fuses a transpose here with `fold_mask`'s, and fails.
+        examples = ops.expand_dims(ops.arange(batch, dtype="int32"), 1)
+        sources = examples + ops.arange(steps, dtype="int32") * batch
+        return ops.reshape(ops.take(ops.expand_dims(rows, 1), sources, axis=0), (batch, steps))
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Tensor:
         x, reference = inputs

@@ -6,6 +6,7 @@ import keras
 from keras import ops
 
 from keras_prep import masks
+from keras_prep.kernels import select
 from keras_prep.layers.base import WeightlessLayer
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import check_data_format, check_rank, describe, differ, is_shape_list
@@ -91,7 +92,7 @@ class FormattedLayer(WeightlessLayer):
             return masks.clear(x, mask, self._time_axis(x.shape))
         for axis in range(len(mask.shape), len(x.shape)):
             mask = ops.expand_dims(mask, axis)
-        return ops.where(mask, x, ops.zeros((), dtype=x.dtype))
+        return select(mask, x)
 
     def _mask_layer_name(self) -> str:
         """A name for a layer that computes this one's mask. A default may be a loaded layer's."""

@@ -66,8 +66,6 @@ class LastTimeStep(FormattedLayer):
 def _last_on_last_axis(x: Tensor, mask: Tensor) -> Tensor:
     """Gather one value a channel, which spares transposing every step."""
     *others, steps = ops.shape(x)
-    last = ops.max(ops.where(mask, ops.arange(steps, dtype="int32"), 0), axis=1)
-    starts = ops.reshape(ops.arange(product(*others), dtype="int32") * steps, others)
-    # Torch exports `take` to ONNX only from a matrix.
-    values = ops.take(ops.reshape(x, (-1, 1)), starts + masks.expand(last, len(others)), axis=0)
-    return masks.clear(ops.squeeze(values, -1), ops.any(mask, axis=1))
+    last = ops.broadcast_to(masks.expand(masks.last_position(mask), len(others)), others)
+    values = masks.take_steps(ops.reshape(x, (product(*others), steps)), ops.reshape(last, (-1,)))
+    return masks.clear(ops.reshape(values, others), ops.any(mask, axis=1))

@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from keras_prep.layers.formatted import FormattedLayer, all_real, append_zeros
+from keras_prep.rules.timeline import larger
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import (
@@ -16,13 +17,6 @@ from keras_prep.validation import (
     is_integer,
     is_shape_list,
 )
-
-
-def _greater(first: Any, second: Any) -> Any:
-    """The greater of two sizes. `ops.maximum` would change the dtype of those that torch traces."""
-    if ops.is_tensor(first) or ops.is_tensor(second):
-        return (first + second + abs(first - second)) // 2
-    return max(first, second)
 
 
 @serializable
@@ -89,7 +83,7 @@ class Stack(FormattedLayer):
         if self._may_pad(tensors):
             axis = self._time_axis(tensors[0].shape)
             steps = [ops.shape(x)[axis] for x in tensors]
-            longest = functools.reduce(_greater, steps)
+            longest = functools.reduce(larger, steps)
             tensors = [
                 x if is_integer(missing) and not missing else append_zeros(x, missing, axis)
                 for x, missing in zip(tensors, (longest - count for count in steps), strict=True)
