@@ -6,8 +6,8 @@ from pathlib import Path
 import keras_prep
 
 LEVELS = [
-    *("typing", "text", "serialization", "validation", "kernels", "masks", "sentinel", "invocation"),
-    *("recurrence", "rules", "layers", "check", "dl4j", "cli"),
+    *("typing", "text", "serialization", "validation", "kernels", "masks", "sentinel"),
+    *("invocation", "recurrence", "rules", "layers", "check", "dl4j", "cli"),
 ]
 
 
