@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from keras_prep.text import printable
+
 
 class Unsupported(NamedTuple):
     """A part of a network that has no converter."""
@@ -55,8 +57,3 @@ def blaming(name: str, kind: str) -> Iterator[None]:
         raise MissingFactError(f"{place}{error}", error.argument) from None
     except ValueError as error:
         raise ValueError(f"{place}{error}") from error
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that text from a file cannot steer a terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -25,7 +25,7 @@ def load_model(
     """Load a network that DL4J's `ModelSerializer` saved, as an ordinary Keras model.
 
     Args:
-        path: A path, whatever its extension, or a binary file object.
+        path: A path, whatever its extension, a binary file object, or the file's bytes.
         input_shape: The input's shape in the model's layout, without the batch axis; for several
             inputs, a list or a dict by name. Needed only if the file leaves a size open that the
             network depends on.
@@ -57,11 +57,20 @@ def load_model(
             archive.normalizer() if normalize else None,
             channels_last=channels_last,
             dl4j_version=dl4j_version,
+            for_training=compile,
         )
         assembly.add_inputs(input_shape, masks)
         for vertex in network.vertices:
             assembly.add_vertex(vertex)
         model = assembly.finish()
+    folded = assembly.conversion.time_in_batch
+    if names := [out.vertex.name for out in assembly.outputs if out.signal.tensor.name in folded]:
+        warnings.warn(
+            f"Time is folded into the batch axis of the outputs {names}. Use predict_on_batch, "
+            "train_on_batch and test_on_batch: predict would join the rows of its batches in "
+            "another order than DL4J's, and fit and evaluate need one label for each example.",
+            stacklevel=2,
+        )
     if compile and (differences := compile_model(model, assembly)):
         warnings.warn(differences, TrainingWarning, stacklevel=2)
     return model

@@ -12,8 +12,9 @@ from rich.text import Text
 from keras_prep.dl4j.convert.assemble import Assembly, find_unsupported
 from keras_prep.dl4j.convert.inputs import InputShape
 from keras_prep.dl4j.describe.network import describe
-from keras_prep.dl4j.errors import MissingFactError, Unsupported, printable
+from keras_prep.dl4j.errors import MissingFactError, Unsupported
 from keras_prep.dl4j.read.archive import Source, open_archive
+from keras_prep.text import printable
 from keras_prep.typing import Shape
 
 

@@ -12,7 +12,9 @@ from keras_prep.dl4j.layers.binomial_sampling import BinomialSampling
 from keras_prep.dl4j.layers.clear_steps import ClearSteps
 from keras_prep.dl4j.layers.drop_mask import DropMask
 from keras_prep.dl4j.layers.expect_shape import ExpectShape
+from keras_prep.dl4j.layers.expect_whole_strides import ExpectWholeStrides
 from keras_prep.dl4j.layers.feature_scaling import FeatureScaling
+from keras_prep.dl4j.layers.given_mask import GivenMask
 from keras_prep.dl4j.layers.global_pooling import GlobalPooling
 from keras_prep.dl4j.layers.layer_norm_rnn_cell import LayerNormRNNCell
 from keras_prep.dl4j.layers.local_response_normalization import LocalResponseNormalization
@@ -33,6 +35,7 @@ from keras_prep.layers import ReverseTimeSeries, RnnToFeedForward
 def build(rng):
     inputs = keras.Input((None, 3))
     mask = BinomialSampling()(StepMask(-9.0)(inputs))  # ones and zeros are drawn as they are
+    mask = GivenMask(1)([layers.Reshape((-1,))(mask), inputs])
     x = FeatureScaling(2, [0.1, -0.2, 0.3], [0.5, 1.5, 2.0], 0.1)(ClearSteps()([inputs, mask]))
     cell = PeepholeLSTMCell(
         4, activation=activations.rational_tanh, recurrent_activation=activations.steep_hard_sigmoid
@@ -43,10 +46,11 @@ def build(rng):
     pooled = GlobalPooling("pnorm", [1], 3)([x, mask])
 
     rows = Bias("l2")(BatchStandardize()(RnnToFeedForward()(x)))
-    for name in ("rectified_tanh", "cube", "sigmoid_gelu", "tanh_gelu"):
+    for name in ("rectified_tanh", "cube", "sigmoid_gelu", "tanh_gelu", "floored_softmax"):
         rows = layers.Add()([rows, layers.Dense(4, getattr(activations, name))(rows / 2)])
     x = ExpectShape((6, 4))(UnfoldTime()([Rectifier(0.2, 0.1, 2.0)(rows), inputs]))
-    x = SamePadding((3, 2), (2, 1))(ReshapeBatch((-1, 4, 3, 2), "F")(x))
+    x = ExpectWholeStrides((2, 1), (2, 2))(ReshapeBatch((-1, 4, 3, 2), "F")(x))
+    x = SamePadding((3, 2), (2, 1))(x)
     x = WindowPooling("padded_average", (2, 2), (2, 1), (1, 2), (1, 0))(x)
     x = RandomizedReLU(-0.4, -0.2)(LocalResponseNormalization(1, 2.0, 0.5, 0.75)(x))
     model = keras.Model(

@@ -3,10 +3,10 @@
 import contextlib
 import functools
 import io
-import json
 import operator
 import os
 
+import keras
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -15,8 +15,9 @@ from hypothesis.extra import numpy as arrays
 
 from keras_prep import dl4j
 from keras_prep.dl4j.read.arrays import JavaStream, Parameters, read_array
-from tests.dl4j.files import entries_of, nd4j_bytes, zipped
-from tests.dl4j.recordings import FOLDER, names
+from tests.dl4j.files import edited, entries_of, nd4j_bytes, zipped
+from tests.dl4j.recordings import FOLDER, Recording, names, run
+from tests.support import to_numpy
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -94,26 +95,67 @@ def test_a_damaged_archive_is_refused_or_gives_the_same_weights(data):
     np.testing.assert_equal(model.get_weights(), dl4j.load_model(path).get_weights())
 
 
+@functools.cache
+def intact(name):
+    return Recording(name).load()
+
+
 @settings(max_examples=EXAMPLES // 2)
 @given(st.data(), st.sampled_from(names("normalizer_")))
-def test_a_damaged_normalizer_raises_only_value_errors(data, name):
+def test_a_damaged_normalizer_is_refused_or_leaves_the_network_intact(data, name):
     entries = entries_of(FOLDER / f"{name}.zip")
     entries["normalizer.bin"] = damage(data, entries["normalizer.bin"])
-    with contextlib.suppress(ValueError):
-        dl4j.load_model(zipped(entries))
+    try:
+        model = dl4j.load_model(zipped(entries))
+    except ValueError:
+        return
+    np.testing.assert_equal(model.get_weights(), intact(name).get_weights())
+    assert model.output_shape == intact(name).output_shape
+
+
+def changed(data, name, value):
+    """A recording's file, with one value of its configuration replaced or removed."""
+
+    def edit(configuration):
+        *path, key = data.draw(st.sampled_from(list(places(configuration))[1:]))
+        holder = functools.reduce(operator.getitem, path, configuration)
+        if value is REMOVE:
+            del holder[key]
+        else:
+            holder[key] = value
+
+    return edited(FOLDER / f"{name}.zip", edit)
 
 
 @settings(max_examples=EXAMPLES)
 @given(st.data(), st.sampled_from(names()), st.sampled_from([*VALUES, REMOVE]), st.booleans())
-def test_a_changed_configuration_raises_only_value_errors(data, name, value, masks):
-    entries = entries_of(FOLDER / f"{name}.zip")
-    configuration = json.loads(entries["configuration.json"])
-    *path, key = data.draw(st.sampled_from(list(places(configuration))[1:]))
-    holder = functools.reduce(operator.getitem, path, configuration)
-    if value is REMOVE:
-        del holder[key]
-    else:
-        holder[key] = value
-    entries["configuration.json"] = json.dumps(configuration)
-    with contextlib.suppress(ValueError):
-        dl4j.load_model(zipped(entries), masks=masks and name.startswith("mask_"))
+def test_a_changed_configuration_is_refused_or_gives_the_files_weights(data, name, value, masks):
+    file = changed(data, name, value)
+    try:
+        model = dl4j.load_model(file, masks=masks and name.startswith("mask_"))
+    except ValueError:
+        return
+    content = entries_of(file)["coefficients.bin"]
+    stored = read_array(stream(content)).astype("float32") if content else []
+    for variable in model.weights:
+        if variable.name != "moving_variance":  # which DL4J may store as a logarithm
+            values = to_numpy(variable.value)
+            assert np.isin(values[values != 0], stored).all()  # zeros fill a dilated deconvolution
+
+
+# A size in the billions can make a sound network whose arrays fit no memory.
+SMALL_VALUES = [value for value in VALUES if value != 2**31 - 1]
+
+
+@settings(max_examples=EXAMPLES // 10)
+@given(st.data(), st.sampled_from(names("conv_", "loss_", "pool_")), st.sampled_from(SMALL_VALUES))
+def test_a_changed_configuration_is_refused_or_runs_to_its_declared_shapes(data, name, value):
+    recording = Recording(name)
+    shapes = [x.shape[1:] for x in recording.arrays("inputs")]
+    try:
+        file = changed(data, name, value)
+        model = dl4j.load_model(file, input_shape=shapes, masks=bool(recording.masks))
+    except ValueError:
+        return
+    outputs = keras.tree.flatten(run(model, recording.inputs))
+    assert [y.shape[1:] for y in outputs] == [y.shape[1:] for y in model.outputs]

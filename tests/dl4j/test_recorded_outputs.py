@@ -12,7 +12,7 @@ from tests.dl4j import files
 from tests.dl4j.recordings import Recording, names, quiet, run
 from tests.support import assert_close
 
-pytestmark = quiet
+pytestmark = [quiet, pytest.mark.filterwarnings("ignore:Time is folded")]
 
 # oracle.networks.RandomNetworks writes a folder of further cases.
 MORE = os.environ.get("KERAS_PREP_RANDOM_NETWORKS")

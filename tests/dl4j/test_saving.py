@@ -15,6 +15,7 @@ pytestmark = [quiet, pytest.mark.filterwarnings("ignore:Skipping variable loadin
     "name",
     [
         "activation_relu_options",
+        "conv_transposed_nhwc",
         "frozen_list",
         "mask_vertex_time",
         "mask_zero_wrappers",
@@ -53,6 +54,14 @@ def test_an_export_takes_any_batch_and_length(name, target, tmp_path):
 @pytest.mark.skipif(BACKEND != "tensorflow", reason="only TensorFlow exports with open sizes")
 def test_an_export_keeps_the_normalizer(tmp_path):
     recording = Recording("normalizer_min_max_labels")
+    model = recording.load()
+    model(recording.inputs)
+    assert_close(EXPORTERS["onnx"](model, tmp_path)(recording.inputs), recording.outputs)
+
+
+@pytest.mark.skipif(BACKEND != "tensorflow", reason="only TensorFlow exports with open sizes")
+def test_an_export_keeps_the_bias_where_a_stride_exceeds_the_kernel(tmp_path):
+    recording = Recording("conv_transposed_nhwc")
     model = recording.load()
     model(recording.inputs)
     assert_close(EXPORTERS["onnx"](model, tmp_path)(recording.inputs), recording.outputs)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from keras_prep import dl4j
+from keras_prep.dl4j.layers.loss import DL4JLoss
 from tests.dl4j import files
 from tests.dl4j.recordings import Recording, names, quiet, run
 from tests.support import assert_close, random, to_numpy
@@ -155,3 +156,102 @@ def test_a_schedule_goes_on_from_where_dl4j_stopped(kind, fields, rate_at):
         assert float(optimizer.learning_rate) == pytest.approx(rate_at(3 + step), rel=1e-5)
     with pytest.warns(dl4j.TrainingWarning, match="count no epochs"):
         assert to_numpy(load("EPOCH").learning_rate) == pytest.approx(rate_at(5), rel=1e-5)
+
+
+def trained_layer(kind, activation="Identity", loss=None, **fields):
+    losses = {} if loss is None else {"lossFn": files.java(f"Loss{loss}")}
+    updater = files.java("Sgd", learningRate=0.1)
+    return files.layer(kind, activation, iupdater=updater, **{**losses, **fields})
+
+
+@pytest.mark.parametrize("kind", ["OutputLayer", "RnnOutputLayer", "LossLayer"])
+def test_a_confidently_wrong_example_has_the_gradient_output_minus_labels(kind):
+    layers = [trained_layer(kind, "Softmax", "MCXENT", nin=1, nout=2)]
+    if kind == "LossLayer":
+        layers.insert(0, trained_layer("DenseLayer", nin=1, nout=2))
+    model = dl4j.load_model(files.model_file(files.stack(*layers), np.zeros(4)))
+    shape = (1, -1, 1) if kind == "RnnOutputLayer" else (1, -1)
+    for logit in (15, 500):  # past DL4J's clipping, and past the range of float32
+        model.set_weights([np.array([[logit, -logit]]), np.zeros(2)])
+        model.reset_metrics()
+        score = model.train_on_batch(np.ones(1).reshape(shape), np.eye(2)[1].reshape(shape))
+        assert score == pytest.approx(-np.log(1e-10))
+        kernel, bias = model.get_weights()
+        assert_close([kernel[0] - [logit, -logit], bias], [np.array([-0.1, 0.1])] * 2)
+
+
+def test_without_compiling_the_softmax_is_the_stock_one():
+    output = Recording("updater_sgd").load(compile=False).layers[-1]
+    assert output.activation is keras.activations.softmax
+
+
+def test_class_numbers_are_not_taken_for_one_hot_labels():
+    with pytest.raises(ValueError, match="one-hot"):
+        DL4JLoss("MCXENT")(np.array([0, 2]), np.full((2, 3), 1 / 3))
+
+
+@pytest.mark.parametrize(
+    ("loss", "activation", "field"),
+    [("BinaryXENT", "Sigmoid", "clipEps"), ("MCXENT", "Softmax", "softmaxClipEps")],
+)
+def test_a_cross_entropy_clips_where_the_file_says(loss, activation, field):
+    function = files.java(f"Loss{loss}", **{field: 0.25})
+    output = trained_layer("OutputLayer", activation, nin=1, nout=2, lossFn=function)
+    loaded = dl4j.load_model(files.model_file(files.stack(output), random(4))).loss
+    score = DL4JLoss.from_config(loaded.get_config())(np.eye(2)[:1], np.array([[0.01, 0.99]]))
+    assert float(score) == pytest.approx(-np.log(0.25) * (2 if loss == "BinaryXENT" else 1))
+
+
+def test_masked_rows_of_a_folded_output_are_not_scored():
+    recording = Recording("mask_folded_output")
+    (outputs,) = recording.outputs
+    labels = np.eye(outputs.shape[1], dtype="float32")[np.zeros(len(outputs), int)]
+    real = outputs.any(axis=1)
+    assert not real.all()
+    with pytest.warns(UserWarning, match="train_on_batch"):
+        model = recording.load()
+    score = model.train_on_batch(recording.inputs, labels)
+    assert score == pytest.approx(-np.log(outputs[real, 0]).sum() / len(outputs), rel=1e-5)
+    assert all(np.isfinite(weights).all() for weights in model.get_weights())
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "trained"),
+    [("FrozenLayer", ["layer2"]), ("FrozenLayerWithBackprop", ["layer0", "layer2"])],
+)
+def test_only_a_frozen_layer_with_backprop_lets_earlier_layers_train(wrapper, trained):
+    dense = trained_layer("DenseLayer", nin=1, nout=1)
+    output = trained_layer("OutputLayer", loss="MSE", nin=1, nout=1)
+    configuration = files.stack(dense, files.java(wrapper, layer=dense), output)
+    model = dl4j.load_model(files.model_file(configuration, random(6)))
+    assert [layer.name for layer in model.layers if layer.trainable_weights] == trained
+
+
+def test_a_layer_with_a_way_round_a_frozen_one_trains_with_a_warning():
+    dense = trained_layer("DenseLayer", nin=1, nout=1)
+    frozen = files.java("LayerVertex", layerConf={"layer": files.java("FrozenLayer", layer=dense)})
+    configuration = files.graph(
+        ["x"],
+        ["out"],
+        first=(dense, "x"),
+        frozen=(frozen, "first"),
+        both=(files.java("MergeVertex"), "first", "frozen"),
+        out=(trained_layer("OutputLayer", loss="MSE", nin=2, nout=1), "both"),
+    )
+    with pytest.warns(dl4j.TrainingWarning, match="way round it: 'frozen'"):
+        model = dl4j.load_model(files.model_file(configuration, random(7)))
+    assert model.get_layer("first").trainable
+
+
+def test_labels_can_be_given_by_dl4js_output_names(tmp_path):
+    recording = Recording("normalizer_multi_standardize")
+    model = recording.load()
+    model.optimizer.build(model.trainable_variables)
+    model.save(tmp_path / "model.keras")
+    model = keras.saving.load_model(tmp_path / "model.keras")
+    labels = {"second": recording.outputs[1], "first": recording.outputs[0]}
+    assert model.output_names == ["first", "second"]
+    assert_close(run(model, recording.inputs), recording.outputs)
+    by_name = model.test_on_batch(recording.inputs, labels)
+    model.reset_metrics()
+    assert by_name == pytest.approx(model.test_on_batch(recording.inputs, recording.outputs))

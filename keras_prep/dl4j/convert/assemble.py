@@ -1,5 +1,7 @@
 """Running the converters over a network, and joining what they make into a model."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import keras
@@ -7,7 +9,13 @@ import keras
 from keras_prep.dl4j.convert import converters  # noqa: F401 - registers them
 from keras_prep.dl4j.convert.activations import unknown_activations
 from keras_prep.dl4j.convert.input_layout import infer_input_layouts
-from keras_prep.dl4j.convert.inputs import InputShape, add_mask_input, make_input, shapes_by_input
+from keras_prep.dl4j.convert.inputs import (
+    InputShape,
+    add_mask_input,
+    make_input,
+    shape_conflict,
+    shapes_by_input,
+)
 from keras_prep.dl4j.convert.names import Names
 from keras_prep.dl4j.convert.node import Conversion, Node
 from keras_prep.dl4j.convert.registry import find_converter
@@ -16,7 +24,7 @@ from keras_prep.dl4j.convert.signal import Signal, axis_order
 from keras_prep.dl4j.describe.config import Config
 from keras_prep.dl4j.describe.network import Network, Vertex
 from keras_prep.dl4j.describe.release import Release
-from keras_prep.dl4j.errors import Unsupported, blaming
+from keras_prep.dl4j.errors import MissingFactError, Unsupported, blaming
 from keras_prep.dl4j.read.arrays import Parameters
 from keras_prep.dl4j.read.normalizer import Normalizer, Scaling
 from keras_prep.typing import Tensor
@@ -53,16 +61,18 @@ class Assembly:
         *,
         channels_last: bool = False,
         dl4j_version: str | None = None,
+        for_training: bool = False,
     ) -> None:
         names = Names([*network.inputs, *(vertex.name for vertex in network.vertices)])
         release = Release(network, parameters.header, dl4j_version)
-        self.conversion = Conversion(network, parameters, release, names)
+        self.conversion = Conversion(network, parameters, release, names, for_training)
         self.signals: dict[str, Signal] = {}
         self.outputs: list[Output] = []
         self._network = network
         self._normalizer = normalizer or Normalizer("none", {})
         self._channels_last = channels_last
         self._inputs: list[Tensor] = []
+        self._shape_conflict: str | None = None
         sides = (
             (self._normalizer.features, network.inputs),
             (self._normalizer.labels, network.outputs),
@@ -79,7 +89,9 @@ class Assembly:
             scaling = self._normalizer.features.get(index)
             if layout and layout.shape[0] is None and scaling and scaling.centre.ndim:
                 layout = replace(layout, shape=(scaling.centre.size, *layout.shape[1:]))
-            with blaming(name, "input"):
+            conflict = shape_conflict(name, layout, given.get(name), self._channels_last)
+            self._shape_conflict = self._shape_conflict or conflict
+            with self._blaming(name, "input"):
                 x = make_input(node, layout, given.get(name), self._channels_last)
                 self._inputs.append(x.tensor)
                 if masks:
@@ -92,9 +104,16 @@ class Assembly:
         self._inputs += mask_inputs
 
     def add_vertex(self, vertex: Vertex) -> None:
-        node = Node(self.conversion, vertex.name, vertex.config, vertex.settings, vertex.frozen)
+        node = Node(
+            self.conversion,
+            vertex.name,
+            vertex.config,
+            vertex.settings,
+            vertex.frozen,
+            cut_off=vertex.name not in self._network.reached_by_gradients,
+        )
         inputs = [self.signals[source] for source in vertex.sources]
-        with blaming(vertex.name, vertex.config.kind):
+        with self._blaming(vertex.name, vertex.config.kind):
             if vertex.preprocessor is not None:
                 inputs = [node.convert(vertex.preprocessor, *inputs, role="preprocess")]
             self.signals[vertex.name] = node.convert(vertex.config, *inputs)
@@ -102,7 +121,7 @@ class Assembly:
     def finish(self) -> keras.Model:
         self.conversion.parameters.expect_end()
         vertices = {vertex.name: vertex for vertex in self._network.vertices}
-        made = {tensor.name for tensor in self._inputs}
+        inputs = {tensor.name for tensor in self._inputs}
         for index, name in enumerate(self._network.outputs):
             node, x = self._plain_node(name), self.signals[name]
             scaling = self._normalizer.labels.get(index)
@@ -111,9 +130,12 @@ class Assembly:
                     x = denormalize(node, x, scaling)
                 last = x.channel_axis if self._channels_last else None
                 x = node.arrange(x, axis_order(x.rank, last))
-                if x.tensor.name in made:  # a vertex that does nothing still needs its own output
+                if len(self._network.outputs) > 1:
+                    x = self._name_output(name, x)
+                elif (
+                    x.tensor.name in inputs
+                ):  # a vertex that does nothing still needs its own output
                     x = node.apply(keras.layers.Identity(), x)
-            made.add(x.tensor.name)
             self.outputs.append(Output(vertices[name], x, scaling))
         outputs = [output.signal.tensor for output in self.outputs]
         try:
@@ -123,6 +145,30 @@ class Assembly:
                 "The network is too deep for Keras at Python's recursion limit; raise that with "
                 "sys.setrecursionlimit."
             ) from None
+
+    def _name_output(self, name: str, x: Signal) -> Signal:
+        """End in a layer with DL4J's name: Keras matches a dict of labels to those layers."""
+        names = self.conversion.names
+        bearer = self.conversion.layers.get(names.own(name))
+        if bearer is not None:
+            if bearer.output is x.tensor:
+                return x
+            bearer.name = names.fresh(f"{bearer.name}_layer")
+        last = keras.layers.Identity(dtype=x.tensor.dtype)
+        x = self._plain_node(name).apply(last, x, "output")
+        last.name = names.own(name)
+        return x
+
+    @contextmanager
+    def _blaming(self, name: str, kind: str) -> Iterator[None]:
+        """Like `blaming`, but an `input_shape` that the file did not lead us to expect is first."""
+        try:
+            with blaming(name, kind):
+                yield
+        except ValueError as error:
+            if self._shape_conflict is None or isinstance(error, MissingFactError):
+                raise
+            raise ValueError(f"{self._shape_conflict} In DL4J's layout, at {error}") from error
 
     def _plain_node(self, name: str) -> Node:
         nothing = Config("", {})

@@ -12,7 +12,9 @@ from keras_prep.dl4j.convert.input_layout import InputLayout
 from keras_prep.dl4j.convert.node import Node
 from keras_prep.dl4j.convert.signal import Signal, axis_order
 from keras_prep.dl4j.errors import MissingFactError
+from keras_prep.dl4j.layers.given_mask import GivenMask
 from keras_prep.typing import Shape, Tensor
+from keras_prep.validation import differ
 
 InputShape = (
     Sequence[int | None]
@@ -50,6 +52,27 @@ def _is_shape(shape: Any) -> bool:
     )
 
 
+def _implied(layout: InputLayout, channels_last: bool) -> tuple[tuple[int, ...], Shape]:
+    """The order of the axes, and the shape, of the input that the file implies."""
+    axes = axis_order(len(layout.shape) + 1, layout.channel_axis if channels_last else None)
+    return axes, tuple(layout.shape[each - 1] for each in axes[1:])
+
+
+def shape_conflict(
+    name: str, layout: InputLayout | None, given: Shape | None, channels_last: bool
+) -> str | None:
+    """Say how a given shape departs from the file's. It may still be a form that DL4J accepts."""
+    if layout is None or given is None:
+        return None
+    _, implied = _implied(layout, channels_last)
+    if len(given) == len(implied) and not any(map(differ, given, implied)):
+        return None
+    return (
+        f"input_shape is {given} for {name!r}, but the file implies {implied}, "
+        f"{'channels last and ' if channels_last else ''}without the batch axis."
+    )
+
+
 def make_input(
     node: Node, layout: InputLayout | None, given: Shape | None, channels_last: bool
 ) -> Signal:
@@ -62,8 +85,7 @@ def make_input(
         shape = given
     elif layout is not None:
         axis = layout.channel_axis
-        axes = axis_order(len(layout.shape) + 1, axis if channels_last else None)
-        shape = tuple(layout.shape[each - 1] for each in axes[1:])
+        axes, shape = _implied(layout, channels_last)
     else:
         raise MissingFactError(
             "The file does not determine its shape. Pass input_shape.", "input_shape"
@@ -78,10 +100,10 @@ def make_input(
 def add_mask_input(node: Node, x: Signal, layout: InputLayout | None) -> tuple[Signal, Tensor]:
     """Give a sequence a (batch, time) mask input. Any other input gets None."""
     if x.rank == 3:
-        steps = x.shape[1 if x.channel_axis == 2 else 2]
+        axis = x.axes.index(1 if x.channel_axis == 2 else 2)
     elif x.rank == 2 and layout is not None and layout.token_ids:
-        steps = x.shape[1]
+        axis = 1
     else:
         return x, None
-    mask = keras.Input((steps,), name=node.conversion.names.claim(node.name, "mask"))
-    return replace(x, mask=node.call(keras.layers.Reshape((-1, 1)), mask, "step_mask")), mask
+    mask = keras.Input((x.tensor.shape[axis],), name=node.conversion.names.claim(node.name, "mask"))
+    return replace(x, mask=node.call(GivenMask(axis), [mask, x.tensor], "step_mask")), mask

@@ -9,7 +9,7 @@ from keras_prep.dl4j.convert.assemble import Output
 from keras_prep.dl4j.convert.node import Conversion
 from keras_prep.dl4j.convert.scaling import loss_scaling
 from keras_prep.dl4j.describe.config import Config
-from keras_prep.dl4j.layers.loss import KINDS, DL4JLoss
+from keras_prep.dl4j.layers.loss import CLIP_FIELDS, KINDS, DL4JLoss
 
 _ALIASES = {
     "NegativeLogLikelihood": "MCXENT",
@@ -20,10 +20,6 @@ _ALIASES = {
     "EXPLL": "Poisson",
 }
 _STOCK = {"MSE": keras.losses.MeanSquaredError, "MAE": keras.losses.MeanAbsoluteError}
-_STOCK_AFTER_SOFTMAX = {
-    "MCXENT": keras.losses.CategoricalCrossentropy,
-    "SparseMCXENT": keras.losses.SparseCategoricalCrossentropy,
-}
 
 
 def keras_loss(conversion: Conversion, output: Output) -> keras.Loss | None:
@@ -55,7 +51,11 @@ def keras_loss(conversion: Conversion, output: Output) -> keras.Loss | None:
         arguments["weights"] = holder.numbers(key)
         if x.shape[axis] not in (None, len(arguments["weights"])):
             function.reject("weights", f"{x.shape[axis]} numbers")
-    stock = _STOCK | _STOCK_AFTER_SOFTMAX if softmax else _STOCK
-    if x.rank == 2 and not arguments and kind in stock:
-        return stock[kind]()
+    if kind in CLIP_FIELDS and function.has(key := CLIP_FIELDS[kind]):
+        arguments["clip"] = function.number(key)
+        if not 0 <= arguments["clip"] <= 0.5:
+            function.reject(key, "a number from 0 to 0.5")
+    # Keras's cross-entropies are no match: they give a confidently wrong example no gradient.
+    if x.rank == 2 and not arguments and kind in _STOCK:
+        return _STOCK[kind]()
     return DL4JLoss(kind, x.axes.index(axis), name=kind.lower(), **arguments)

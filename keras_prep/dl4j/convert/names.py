@@ -21,6 +21,10 @@ class Names:
         }
         self._unused = set(dl4j_names)
 
+    def own(self, dl4j_name: str) -> str:
+        """The Keras spelling of a DL4J name."""
+        return self._own[dl4j_name]
+
     def claim(self, dl4j_name: str, role: str | None = None) -> str:
         """Name a Keras layer: the first with no role gets DL4J's name, the others a suffix."""
         own = self._own[dl4j_name]

@@ -16,8 +16,10 @@ from keras_prep.dl4j.describe.config import Config
 from keras_prep.dl4j.describe.network import Network
 from keras_prep.dl4j.describe.release import Release
 from keras_prep.dl4j.errors import MissingFactError
+from keras_prep.dl4j.layers.activations import floored_softmax
 from keras_prep.dl4j.layers.clear_steps import ClearSteps
 from keras_prep.dl4j.layers.expect_shape import ExpectShape
+from keras_prep.dl4j.layers.unfold_time import UnfoldTime
 from keras_prep.dl4j.read.arrays import Array, Parameters
 from keras_prep.layers import RnnToFeedForward
 from keras_prep.typing import Shape, Tensor
@@ -32,10 +34,13 @@ class Conversion:
     parameters: Parameters
     release: Release
     names: Names
+    for_training: bool = False
     inputs: dict[str, Signal] = field(default_factory=dict)
     trained: list["Node"] = field(default_factory=list)
     notes: dict[str, list[str]] = field(default_factory=dict)
     transposed: dict[tuple[Any, ...], Tensor] = field(default_factory=dict)
+    layers: dict[str, keras.Layer] = field(default_factory=dict)  # by name
+    time_in_batch: set[str] = field(default_factory=set)  # the names of such tensors
 
     def note(self, text: str, layer: str | None = None) -> None:
         """Record a training setting that does not carry over."""
@@ -58,6 +63,7 @@ class Node:
     config: Config
     settings: Config  # the NeuralNetConfiguration around a layer
     frozen: bool = False
+    cut_off: bool = False  # a frozen layer further on keeps every gradient from this one
     mask_forced: bool = False  # a wrapper has pushed the mask on a layer that would ignore it
     role: str | None = None  # the suffix for Keras layers that are given none
 
@@ -105,7 +111,15 @@ class Node:
         tensor = call_with_weights(layer, tensors, weights)
         if any(size is not None and size < 1 for size in tensor.shape):
             raise ValueError(f"Its input is too small: the output has shape {tensor.shape}.")
-        if self.frozen:
+        self.conversion.layers[layer.name] = layer
+        folded = self.conversion.time_in_batch
+        if isinstance(layer, RnnToFeedForward) or (
+            keras.tree.flatten(tensors)[0].name in folded and not isinstance(layer, UnfoldTime)
+        ):
+            folded.add(tensor.name)
+        if self.cut_off and not self.frozen and isinstance(layer, keras.layers.BatchNormalization):
+            self.note("batch normalization before a frozen layer uses its stored statistics")
+        if self.frozen or self.cut_off:
             layer.trainable = False
         elif weights:
             self.conversion.trained.append(self)
@@ -182,6 +196,14 @@ class Node:
         """The activation in a field, as an `activation=` argument for the tensor's last axis."""
         return activations.keras_activation(activations.activation_config(self.config, key))
 
+    def scored_softmax(self) -> dict[str, Any]:
+        """The arguments for the Keras layer of a softmax that a loss will read; else none."""
+        scored = self.config.has("lossFn") or "customLossFunction" in self.config.fields
+        if not (self.conversion.for_training and scored and self.activation() == "softmax"):
+            return {}
+        # Small probabilities, and the gradients of their logarithms, do not fit half precision.
+        return {"activation": floored_softmax, "dtype": keras.config.dtype_policy().variable_dtype}
+
     def activate(
         self, x: Signal, key: str = "activationFn", *, main: bool = False, axis: int | None = None
     ) -> Signal:
@@ -194,7 +216,10 @@ class Node:
             return x
         if layer == "softmax":
             position = -1 if x.folded else x.axes.index(axis or x.rank - 1)
-            layer = keras.layers.Softmax(position)
+            options = self.scored_softmax() if position in (-1, len(x.axes) - 1) else {}
+            layer = (
+                keras.layers.Activation(**options) if options else keras.layers.Softmax(position)
+            )
         elif not isinstance(layer, keras.Layer):
             layer = keras.layers.Activation(layer)
         return self.apply(layer, x, None if main else "activation")

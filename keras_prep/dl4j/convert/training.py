@@ -8,7 +8,7 @@ from keras_prep.dl4j.convert.assemble import Assembly
 from keras_prep.dl4j.convert.losses import keras_loss
 from keras_prep.dl4j.convert.node import Conversion
 from keras_prep.dl4j.convert.optimizers import keras_optimizer
-from keras_prep.dl4j.errors import printable
+from keras_prep.text import printable
 
 
 def compile_model(model: keras.Model, assembly: Assembly) -> str | None:
@@ -34,6 +34,14 @@ def compile_model(model: keras.Model, assembly: Assembly) -> str | None:
 def _note_settings(conversion: Conversion) -> None:
     if conversion.network.settings.text("backpropType", "Standard") != "Standard":
         conversion.note("backpropagation through time is not truncated")
+    after_training = {node.name for node in conversion.trained}
+    for vertex in conversion.network.vertices:
+        if after_training.intersection(vertex.sources):
+            after_training.add(vertex.name)
+            if vertex.stops_gradients:
+                conversion.note(
+                    "gradients pass a frozen layer that has a way round it", vertex.name
+                )
     for node in conversion.trained:
         for key, what in (("constraints", "constraints are"), ("weightNoise", "weight noise is")):
             if node.config.fields.get(key):

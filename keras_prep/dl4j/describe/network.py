@@ -24,6 +24,10 @@ class Vertex:
     settings: Config  # the NeuralNetConfiguration around a layer
     frozen: bool = False
 
+    @property
+    def stops_gradients(self) -> bool:
+        return self.frozen or self.config.library_kind in ("FrozenLayer", "FrozenVertex")
+
     def parts(self) -> Iterator[Config]:
         """Yield each Java object that data passes through, in that order."""
         if self.preprocessor is not None:
@@ -48,6 +52,15 @@ class Network:
     def kinds(self) -> frozenset[str]:
         """The classes of all its parts."""
         return frozenset(part.kind for part in self.parts())
+
+    @cached_property
+    def reached_by_gradients(self) -> frozenset[str]:
+        """The vertices with a path to an output on which no frozen one stops the gradient."""
+        reached = set(self.outputs)
+        for vertex in reversed(self.vertices):
+            if vertex.name in reached and not vertex.stops_gradients:
+                reached.update(vertex.sources)
+        return frozenset(reached)
 
     def parts(self) -> Iterator[Config]:
         for vertex in self.vertices:

@@ -17,7 +17,8 @@ class Release:
     def __init__(self, network: Network, header: Header | None, stated: str | None) -> None:
         self.candidates = _between(*_bounds(network, header))
         if stated is not None:
-            name = "0.x" if stated.startswith("0.") else f"1.0.0-{stated.removeprefix('1.0.0-')}"
+            text = str(stated)
+            name = "0.x" if text.startswith("0.") else f"1.0.0-{text.removeprefix('1.0.0-')}"
             if name not in self.candidates:
                 raise ValueError(
                     f"dl4j_version is {stated!r}, but this file is from one of "

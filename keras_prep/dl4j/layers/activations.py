@@ -41,3 +41,15 @@ def sigmoid_gelu(x: Tensor) -> Tensor:
 def tanh_gelu(x: Tensor) -> Tensor:
     """DL4J's "precise" GELU, which cubes the usual formula's constant along with `x`."""
     return 0.5 * x * (1 + ops.tanh(math.sqrt(2 / math.pi) * (x + cube(0.044715 * x))))
+
+
+@serializable
+def floored_softmax(x: Tensor) -> Tensor:
+    """A softmax that stays above zero, so that cross-entropy's gradient is `output - labels`.
+
+    No gradient gets back through a probability that has underflowed. Logits far below the largest
+    are therefore raised, which moves an output by under 1e-17, and keep their gradient.
+    """
+    fixed = ops.stop_gradient(x)
+    raised = ops.maximum(fixed - ops.max(fixed, axis=-1, keepdims=True), -40.0)
+    return ops.softmax(raised + (x - fixed))

@@ -8,20 +8,31 @@ from keras import ops
 
 from keras_prep.serialization import serializable
 from keras_prep.typing import Tensor
+from keras_prep.validation import differ
 
 _EPSILON = 1e-5  # ND4J's EPS_THRESHOLD
 
 
-def _cross_entropy(true: Tensor, predicted: Tensor) -> Tensor:
-    return -true * ops.log(ops.maximum(predicted, 1e-10))
+def _log(x: Tensor) -> Tensor:
+    return ops.log(ops.maximum(x, 1e-30))
 
 
-def _binary_cross_entropy(true: Tensor, predicted: Tensor) -> Tensor:
+def _with_gradient_of(x: Tensor, value: Tensor) -> Tensor:
+    return ops.stop_gradient(value) + (x - ops.stop_gradient(x))
+
+
+def _cross_entropy(true: Tensor, predicted: Tensor, clip: float = 1e-10) -> Tensor:
+    # DL4J clips the score, but not the gradient.
+    logs = _with_gradient_of(_log(predicted), _log(ops.maximum(predicted, clip)))
+    # A row of zeros is one that the output layer has masked, and DL4J does not score it.
+    real = ops.any(ops.not_equal(predicted, 0), axis=-1, keepdims=True)
+    return ops.where(real, -true * logs, 0)
+
+
+def _binary_cross_entropy(true: Tensor, predicted: Tensor, clip: float = _EPSILON) -> Tensor:
     # DL4J clips the prediction, and still takes the gradient there.
-    predicted = predicted + ops.stop_gradient(
-        ops.clip(predicted, _EPSILON, 1 - _EPSILON) - predicted
-    )
-    return -true * ops.log(predicted) - (1 - true) * ops.log(1 - predicted)
+    predicted = _with_gradient_of(predicted, ops.clip(predicted, clip, 1 - clip))
+    return -true * _log(predicted) - (1 - true) * _log(1 - predicted)
 
 
 def _divergence(true: Tensor, predicted: Tensor) -> Tensor:
@@ -35,7 +46,7 @@ def _unit(x: Tensor) -> Tensor:
 
 
 # Each kind's term per feature, and how the terms are reduced.
-KINDS: dict[str, tuple[Callable[[Tensor, Tensor], Tensor], Any]] = {
+KINDS: dict[str, tuple[Callable[..., Tensor], Any]] = {
     "BinaryXENT": (_binary_cross_entropy, ops.sum),
     "CosineProximity": (lambda t, p: -_unit(t) * _unit(p), ops.sum),
     "Hinge": (lambda t, p: ops.relu(1 - t * p), ops.sum),
@@ -52,6 +63,12 @@ KINDS: dict[str, tuple[Callable[[Tensor, Tensor], Tensor], Any]] = {
     "SquaredHinge": (lambda t, p: ops.square(ops.relu(1 - t * p)), ops.sum),
     "Wasserstein": (lambda t, p: t * p, ops.mean),
 }
+# The kinds that clip their predictions, and the field in which DL4J saves by how much.
+CLIP_FIELDS = {
+    "BinaryXENT": "clipEps",
+    "MCXENT": "softmaxClipEps",
+    "SparseMCXENT": "softmaxClipEps",
+}
 
 
 @serializable
@@ -67,6 +84,7 @@ class DL4JLoss(keras.losses.Loss):
         scale: With `offset`, maps labels and predictions to `x * scale + offset` first, which is
             how a normalizer's labels were seen in training. Both broadcast against the labels.
         offset: See `scale`.
+        clip: How near to zero a cross-entropy lets a probability come, if not DL4J's default.
     """
 
     def __init__(
@@ -76,16 +94,20 @@ class DL4JLoss(keras.losses.Loss):
         weights: Sequence[float] | None = None,
         scale: Any = None,
         offset: Any = None,
+        clip: float | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         if kind not in KINDS:
             raise ValueError(f"`kind` must be one of {', '.join(KINDS)}. Received: {kind!r}")
+        if clip is not None and kind not in CLIP_FIELDS:
+            raise ValueError(f"`clip` is for {', '.join(CLIP_FIELDS)}. Received: kind={kind!r}")
         self.kind = kind
         self.axis = axis
         self.weights = weights
         self.scale = scale
         self.offset = offset
+        self.clip = clip
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         if len(y_true.shape) < len(y_pred.shape):
@@ -97,8 +119,13 @@ class DL4JLoss(keras.losses.Loss):
         if self.kind == "SparseMCXENT":
             classes = ops.cast(ops.squeeze(y_true, -1), "int32")
             y_true = ops.one_hot(classes, y_pred.shape[-1], dtype=self.dtype)
+        if differ(y_true.shape[-1], y_pred.shape[-1]):
+            raise ValueError(
+                f"The loss {self.kind} needs a label for each of the {y_pred.shape[-1]} outputs "
+                f"(one-hot, for classes), but gets {y_true.shape[-1]}."
+            )
         term, reduce = KINDS[self.kind]
-        terms = term(y_true, y_pred)
+        terms = term(y_true, y_pred) if self.clip is None else term(y_true, y_pred, self.clip)
         if self.weights is not None:
             terms = terms * ops.array(self.weights, self.dtype)
         losses = reduce(terms, axis=-1)
@@ -108,5 +135,5 @@ class DL4JLoss(keras.losses.Loss):
         return losses
 
     def get_config(self) -> dict[str, Any]:
-        names = ("kind", "axis", "weights", "scale", "offset")
+        names = ("kind", "axis", "weights", "scale", "offset", "clip")
         return {**super().get_config(), **{name: getattr(self, name) for name in names}}

@@ -15,7 +15,7 @@ from typing import IO, Any
 from keras_prep.dl4j.read.arrays import JavaStream, Parameters
 from keras_prep.dl4j.read.normalizer import Normalizer, read_normalizer
 
-Source = str | os.PathLike[str] | IO[bytes]
+Source = str | os.PathLike[str] | IO[bytes] | bytes
 
 MAX_CONFIGURATION_BYTES = 2**25
 MAX_NORMALIZER_BYTES = 2**26
@@ -99,8 +99,16 @@ class Archive:
 @contextmanager
 def open_archive(source: Source) -> Iterator[Archive]:
     """Open a model file, turning damage found at any point into a `ValueError`."""
-    if not isinstance(source, str | os.PathLike) and not source.seekable():
-        source = io.BytesIO(source.read())
+    if isinstance(source, bytes):
+        source = io.BytesIO(source)
+    elif not isinstance(source, str | os.PathLike):
+        if isinstance(source, io.TextIOBase) or not hasattr(source, "seekable"):
+            raise ValueError(
+                "`path` should be a path, a binary file object or a file's bytes. "
+                f"Received: a {type(source).__name__}"
+            )
+        if not source.seekable():
+            source = io.BytesIO(source.read())
     try:
         with ExitStack() as stack:
             try:

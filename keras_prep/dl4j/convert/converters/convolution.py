@@ -1,12 +1,13 @@
 """Convolutions."""
 
 import math
+import operator
 from typing import Any
 
 import keras
 import numpy as np
 
-from keras_prep.dl4j.convert.converters.pooling import shrink_mask
+from keras_prep.dl4j.convert.converters.pooling import check_strides, shrink_mask
 from keras_prep.dl4j.convert.converters.resizing import stock_layer
 from keras_prep.dl4j.convert.layouts import Window, channel_axis
 from keras_prep.dl4j.convert.node import Node
@@ -89,23 +90,29 @@ def deconvolution(node: Node, x: Signal) -> Signal:
         kernel = node.take(*window.size, filters, inputs)
     if window.dilated:
         kernel = _spread(node, kernel, window)
+
+    # Keras would add cells where a stride exceeds the kernel, and ONNX export gets those wrong.
+    # "same" needs them, so there they come from one more input cell, of zeros.
+    pads, cuts = [], []
+    for extent, stride, padding in zip(window.extent, window.strides, window.padding, strict=True):
+        excess = extent - stride
+        pads.append((0, int(window.mode == "same" and excess < 0)))
+        if window.mode != "same":
+            cuts.append((padding, padding))
+        else:
+            cuts.append((0, extent) if excess < 0 else (excess // 2, excess - excess // 2))
+    x = _prepare(node, x, window)
+    if any(map(sum, pads)):
+        x = node.apply(stock_layer("ZeroPadding", pads), x, "pad")
     layer = getattr(keras.layers, f"Conv{window.rank}DTranspose")(
         filters,
         window.extent,
         window.strides,
+        output_padding=0 if any(map(operator.gt, window.strides, window.extent)) else None,
         kernel_regularizer=node.regularizer(),
         **_shared_arguments(node),
     )
-    x = node.apply(layer, _prepare(node, x, window), weights=[kernel, *bias])
-
-    # Keras has made the whole output, with at least one stride's worth for the last cell.
-    cuts = []
-    for extent, stride, padding in zip(window.extent, window.strides, window.padding, strict=True):
-        if window.mode == "same":
-            excess = max(extent - stride, 0)
-            cuts.append((excess // 2, excess - excess // 2))
-        else:
-            cuts.append((padding, padding + max(stride - extent, 0)))
+    x = node.apply(layer, x, weights=[kernel, *bias])
     if any(map(sum, cuts)):
         x = node.apply(stock_layer("Cropping", cuts), x, "crop")
     return _late_softmax(node, x)
@@ -119,7 +126,7 @@ def _convolve(
     weights: list[Array],
     arguments: dict[str, Any],
 ) -> Signal:
-    x = _prepare(node, x, window)
+    x = check_strides(node, _prepare(node, x, window), window)
     mode, strides = window.mode, window.strides
     if any(window.padding):
         pairs = [(cells, cells) for cells in window.padding]

@@ -26,7 +26,7 @@ def _dense(
         weights.append(node.take(units))
     layer = keras.layers.Dense(
         units,
-        activation,
+        **((activation == "softmax" and node.scored_softmax()) or {"activation": activation}),
         use_bias=bias,
         kernel_regularizer=node.regularizer(),
         bias_regularizer=node.regularizer(bias=True),

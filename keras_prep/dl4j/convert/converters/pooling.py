@@ -8,6 +8,7 @@ from keras_prep.dl4j.convert.layouts import Window, channel_axis
 from keras_prep.dl4j.convert.node import Node
 from keras_prep.dl4j.convert.registry import built_in
 from keras_prep.dl4j.convert.signal import Signal
+from keras_prep.dl4j.layers.expect_whole_strides import ExpectWholeStrides
 from keras_prep.dl4j.layers.global_pooling import GlobalPooling
 from keras_prep.dl4j.layers.window_pooling import WindowPooling
 
@@ -24,11 +25,22 @@ def subsampling(node: Node, x: Signal) -> Signal:
         mode = _MODES[config.choice("poolingType", ("MAX", "AVG"))]
         return node.apply(_pooling_layer(mode, window), node.dropout(x))
     mode = _MODES[config.choice("poolingType", ("MAX", "AVG", "PNORM"))]
+    x = check_strides(node, x, window)
     padded = window.mode == "same" or any(window.padding)
     if mode == "average" and padded and config.flag("avgPoolIncludePadInDivisor", True):
         mode = "padded_average"
     x = node.apply(_pooling_layer(mode, window, config.size("pnorm") if mode == "pnorm" else 2), x)
     return shrink_mask(node, x, window) if window.rank == 1 else x
+
+
+def check_strides(node: Node, x: Signal, window: Window) -> Signal:
+    """In Strict mode, refuse an image that the window does not cover: now, or else at each call."""
+    strict = node.config.text("convolutionMode", "Truncate") == "Strict"
+    if not strict or window.rank != 2 or max(window.strides) == 1:
+        return x
+    spans = [n - 2 * cells for n, cells in zip(window.extent, window.padding, strict=True)]
+    check = ExpectWholeStrides(spans, window.strides)
+    return node.apply(check, x, "strict") if None in check.check_shapes(x.tensor)[1:-1] else x
 
 
 def shrink_mask(node: Node, x: Signal, window: Window) -> Signal:
