@@ -24,7 +24,7 @@ def accepts(inputs: Tensor, mask: Tensor) -> bool:
     # An export would freeze the example's lengths.
     if torch.jit.is_tracing() or torch.compiler.is_exporting():
         return False
-    return bool(inputs.device.type == "cpu" and _has_readable_steps(mask))
+    return bool(inputs.is_meta or (inputs.is_cpu and _has_readable_steps(mask)))
 
 
 @torch.compiler.disable
@@ -38,6 +38,9 @@ def run(task: Task, operands: Operands, mask: Tensor) -> Results:
     """Run the cell over the real steps."""
     inputs, start, weights = operands
     batch, time, _ = inputs.shape
+    if inputs.is_meta:  # Before its first step, Keras asks for the shapes alone.
+        sequences = inputs.new_empty(batch, time, start[0].shape[1])
+        return Results(tuple(part.clone() for part in start), (sequences,) * task.sequences)
     transformed = any(map(_is_transformed, [mask, *keras.tree.flatten(operands)]))
     # A fused kernel lets rows run past their ends, so only their outputs can be recovered.
     needs_memory = task.whole_state and task.cell.state_count > 1
