@@ -12,8 +12,15 @@ collect_ignore_glob = ["keras_prep/*/on_*.py"]
 if keras.backend.backend() == "jax":
     import jax
 
-    # The tests compile thousands of tiny programs and run each once.
-    jax.config.update("jax_disable_most_optimizations", True)
+    # The tests compile thousands of tiny programs and run each once, so they ask for plain code.
+    # XLA reads its flags once. The processes that tests start keep the defaults.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(
+            "XLA_FLAGS",
+            "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
+            "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1",
+        )
+        jax.numpy.zeros(2).sum()
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import keras
 import numpy as np
-import pytest
 from keras import layers, ops
 
 from tests.support import BACKEND, randomize
@@ -19,31 +18,6 @@ UNITS = 3
 PAD_VALUES = (0.0, -1.0, np.nan)
 # Before Keras 3.16, recurrent layers and TimeDistributed passed their mask on.
 RNNS_KEEP_MASK = layers.LSTM(1).supports_masking
-PLAIN_CODE = {
-    "xla_backend_optimization_level": 0,
-    "xla_llvm_disable_expensive_passes": True,
-    "xla_cpu_use_fusion_emitters": False,
-    "xla_cpu_parallel_codegen_split_count": 1,
-}
-
-
-@pytest.fixture(scope="module")
-def quick_compilation():
-    """On tiny shapes, JAX spends nearly all its time in making fast code. Ask for plain code."""
-    with pytest.MonkeyPatch.context() as patch:
-        if BACKEND == "jax":
-            # Eager operations take no options, and XLA_FLAGS would hold for all other tests too.
-            from jax._src import compiler
-
-            usual = compiler.get_compile_options
-
-            def quick(*args, **kwargs):
-                options = usual(*args, **kwargs)
-                options.env_option_overrides = [*options.env_option_overrides, *PLAIN_CODE.items()]
-                return options
-
-            patch.setattr(compiler, "get_compile_options", quick)
-        yield
 
 
 class MarkPadding(keras.Layer):

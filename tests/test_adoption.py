@@ -1,7 +1,9 @@
 """What someone with a trained Keras model does with it, once it is wrapped."""
 
 import copy
+import os
 import pickle
+import shutil
 import subprocess
 import sys
 
@@ -122,6 +124,7 @@ def test_the_summary_counts_each_weight_once(trained, capsys):
     assert f"Total params: {trained.count_params()} " in printed
 
 
+@pytest.mark.skipif(not shutil.which("dot") and "CI" not in os.environ, reason="Needs Graphviz")
 def test_the_plot_shows_the_wrapped_model(trained, tmp_path):
     model = whole(trained)
     keras.utils.plot_model(model, tmp_path / "model.png", show_shapes=True, dpi=20)

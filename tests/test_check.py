@@ -8,14 +8,11 @@ from keras import layers, ops
 
 from keras_prep import MaskZero, PaddingReport, check_padding
 from keras_prep.check.report import LayerReport
-from tests.padding_cases import CASES, quick_compilation
+from tests.padding_cases import CASES
 from tests.support import assert_close, make_mask, pad, random, to_numpy
 
-pytestmark = [
-    pytest.mark.usefixtures(quick_compilation.__name__),
-    # These models are meant to lose their masks.
-    pytest.mark.filterwarnings("ignore:.*does not support masking"),
-]
+# These models are meant to lose their masks.
+pytestmark = pytest.mark.filterwarnings("ignore:.*does not support masking")
 
 mean = layers.GlobalAveragePooling1D
 

@@ -10,10 +10,7 @@ import pytest
 from keras import layers
 
 from keras_prep import MaskZero, cli, dl4j
-from tests.padding_cases import quick_compilation
 from tests.support import assert_close, random
-
-pytestmark = pytest.mark.usefixtures(quick_compilation.__name__)
 
 NETWORKS = Path(__file__).parent / "oracle" / "recordings" / "networks"
 

@@ -9,7 +9,7 @@ import pytest
 from keras import ops
 
 from keras_prep import MaskZero, check_padding
-from tests.padding_cases import CASES, PAD_VALUES, RNNS_KEEP_MASK, quick_compilation
+from tests.padding_cases import CASES, PAD_VALUES, RNNS_KEEP_MASK
 from tests.support import (
     LAYOUTS,
     ReadMask,
@@ -20,8 +20,6 @@ from tests.support import (
     random,
     with_mask,
 )
-
-pytestmark = pytest.mark.usefixtures(quick_compilation.__name__)
 
 LAYOUT_OF_ROW, VALUE_OF_ROW = zip(*itertools.product(LAYOUTS, PAD_VALUES), strict=True)
 ROWS = len(LAYOUT_OF_ROW)
