@@ -75,7 +75,7 @@ def from_lengths(row_lengths: Tensor, steps: Any) -> Tensor:
 
 def packed(mask: Tensor) -> Tensor:
     """The mask that goes with the result of `pack`."""
-    return from_lengths(lengths(mask), ops.shape(mask)[1])
+    return mask if known_right_padded(mask) else from_lengths(lengths(mask), ops.shape(mask)[1])
 
 
 def positions(mask: Tensor) -> Tensor:
@@ -99,6 +99,8 @@ def real_positions(mask: Tensor) -> Tensor:
 
 def pack(x: Tensor, mask: Tensor) -> Tensor:
     """Move each row's real steps to the front, in order, and follow them with zeros."""
+    if known_right_padded(mask):
+        return clear(x, mask)
     return move_steps(x, real_positions(mask), packed(mask))
 
 
@@ -121,7 +123,8 @@ def reverse(x: Tensor, mask: Tensor) -> Tensor:
     """Reverse the real steps among their own positions, with zeros at padded steps."""
     ranks = packed_positions(mask)
     mirrored = ops.maximum(ops.expand_dims(lengths(mask) - 1, 1) - ranks, 0)
-    return move_steps(x, take_steps(invert(ranks), mirrored), mask)
+    sources = mirrored if known_right_padded(mask) else take_steps(invert(ranks), mirrored)
+    return move_steps(x, sources, mask)
 
 
 def last_position(mask: Tensor) -> Tensor:

@@ -20,6 +20,12 @@ if keras.backend.backend() == "tensorflow":
 elif keras.backend.backend() == "jax":
     from keras_prep.kernels.on_jax import invert, move_steps, take_steps
 elif keras.backend.backend() == "torch":
-    from keras_prep.kernels.on_torch import invert, known_right_padded, move_steps, rows_differ
+    from keras_prep.kernels.on_torch import (
+        invert,
+        known_right_padded,
+        move_steps,
+        rows_differ,
+        select,
+    )
 
 __all__ = ["invert", "known_right_padded", "move_steps", "rows_differ", "select", "take_steps"]

@@ -24,6 +24,35 @@ def known_right_padded(mask: Tensor) -> bool:
     return _is_plain(mask) and not bool((mask[:, 1:] > mask[:, :-1]).any())
 
 
+_BITS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+class _Clear(torch.autograd.Function):
+    """A bitwise `and` runs at the speed of a copy, and erases NaN as a product would not."""
+
+    @staticmethod
+    def forward(context: Any, keep: Tensor, x: Tensor) -> Tensor:
+        context.keep, bits = keep, _BITS[x.element_size()]
+        cleared = torch.empty_like(x)
+        torch.bitwise_and(x.view(bits), -keep.to(bits), out=cleared.view(bits))
+        return cleared
+
+    @staticmethod
+    def backward(context: Any, cotangent: Tensor) -> Any:
+        return None, select(context.keep, cotangent)
+
+    @staticmethod
+    def jvp(context: Any, _: Any, tangent: Tensor) -> Tensor:
+        return select(context.keep, tangent)
+
+
+def select(keep: Tensor, x: Tensor, fill: float = 0) -> Tensor:
+    # Below this size, the call of a Python function costs more than it saves.
+    if fill == 0 and _is_plain(x, keep) and x.is_floating_point() and x.numel() >= 2**15:
+        return _Clear.apply(keep, x)
+    return portable.select(keep, x, fill)
+
+
 def _copy(table: Tensor, sources: Tensor, keep: Tensor, fill: float) -> Tensor:
     return table.index_select(0, sources).index_fill_(0, (~keep).nonzero()[:, 0], fill)
 
