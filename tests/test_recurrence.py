@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from keras import layers, ops, tree
+from keras import Input, Sequential, layers, ops, optimizers, tree
 
-from keras_prep import recurrence
+from keras_prep import MaskZero, recurrence
 from keras_prep.recurrence import fast, portable, schedule, segments
 from keras_prep.recurrence.cells import Cell
 from tests.support import (
@@ -279,3 +279,59 @@ def test_eager_calls_of_new_shapes_trace_nothing():
     with mock.patch.object(Cell, "update", side_effect=AssertionError("traced again")):
         for mask in (MASK[:8], MASK[:, :35], ~MASK):
             assert_equals_numpy(layer, mask)
+
+
+def test_training_equals_the_portable_path_and_new_weights_take_effect():
+    x, y = batch_for(MASK), random(len(MASK), UNITS)
+
+    def train():
+        layer = layers.GRU(UNITS, dropout=0.4, seed=7)
+        model = randomize(Sequential([Input(x.shape[1:]), MaskZero(layer, np.nan)]))
+        model.compile(optimizers.SGD(0.5), "mse")
+        first = model.get_weights()
+        losses = [model.train_on_batch(x, y) for _ in range(3)]
+        trained = model.get_weights(), model.predict_on_batch(x)
+        model.set_weights(first)
+        return np.array(losses), trained, model.predict_on_batch(x)
+
+    with mock.patch.object(portable, "run", side_effect=AssertionError("not the fast path")):
+        actual = train()
+    with mock.patch.object(fast, "run", portable.run):
+        assert_close(actual, train())
+    assert np.abs(actual[1][1] - actual[2]).max() > 0.01
+
+
+@pytest.mark.skipif(BACKEND != "tensorflow", reason="about TensorFlow's exports")
+def test_exports_after_a_prediction_need_xla_only_for_a_function_traced_before(tmp_path):
+    import tensorflow as tf
+
+    layer = built(layers.LSTM(UNITS))
+    model = Sequential([Input((None, FEATURES)), MaskZero(layer, np.nan)])
+    x = batch_for(MASK)
+    expected = np.array([lstm_in_numpy(layer, row[m])[1] for row, m in zip(x, MASK, strict=True)])
+    assert_close(model.predict_on_batch(x), expected)
+    traced = tf.function(model.__call__).get_concrete_function(
+        tf.TensorSpec((None, None, FEATURES))
+    )
+
+    model.export(tmp_path / "keras", verbose=False)
+    tf.saved_model.save(model, tmp_path / "tensorflow")
+    tf.saved_model.save(model, tmp_path / "traced", signatures=traced)
+
+    for name in ("keras", "tensorflow", "traced"):
+        needs_xla = b"_XlaMustCompile" in (tmp_path / name / "saved_model.pb").read_bytes()
+        assert needs_xla == (name == "traced")
+        restored = tf.saved_model.load(tmp_path / name)
+        assert_close(restored.signatures["serving_default"](tf.constant(x)), expected)
+
+
+@pytest.mark.skipif(BACKEND != "torch", reason="about torch.compile")
+@pytest.mark.filterwarnings("error:.*lru_cache")
+def test_torch_compile_keeps_the_fast_path_and_meets_no_cache():
+    import torch
+
+    layer = built(layers.LSTM(UNITS))
+    x, mask = torch.tensor(batch_for(MASK)), torch.tensor(MASK)
+    with mock.patch.object(portable, "run", side_effect=AssertionError("not the fast path")):
+        actual = torch.compile(recurrence.run, backend="eager")(layer, x, mask)
+    assert_close(actual, run_portable(layer, x, mask))

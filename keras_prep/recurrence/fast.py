@@ -1,6 +1,5 @@
 """Skip the padded steps where that is known to equal the portable path, and use it elsewhere."""
 
-import functools
 import importlib
 import inspect
 from typing import Any
@@ -13,6 +12,11 @@ from keras_prep.recurrence import portable
 from keras_prep.recurrence.cells import Cell, Operands, Task
 from keras_prep.typing import Tensor
 
+_BACKEND = (
+    importlib.import_module(f"keras_prep.recurrence.on_{keras.backend.backend()}")
+    if keras.backend.backend() in ("jax", "tensorflow", "torch")
+    else None
+)
 # Exact classes: a subclass may compute anything.
 _LAYERS = (layers.LSTM, layers.GRU, layers.SimpleRNN, layers.RNN)
 _CELLS = (layers.LSTMCell, layers.GRUCell, layers.SimpleRNNCell)
@@ -29,12 +33,12 @@ def run(
     in_place: bool = False,
 ) -> Any:
     """Return what `portable.run` does."""
-    backend, cell = _backend(), _describe(layer, training)
+    cell = _describe(layer, training)
     if not (
-        backend
+        _BACKEND
         and cell
         and _fits(layer, cell, inputs, initial_state)
-        and backend.accepts(inputs, mask)
+        and _BACKEND.accepts(inputs, mask)
     ):
         return portable.run(layer, inputs, mask, initial_state, training, in_place)
 
@@ -45,7 +49,7 @@ def run(
         reverse = False
 
     whole_state = layer.return_state or layer.stateful
-    state, sequences = backend.run(
+    state, sequences = _BACKEND.run(
         Task(cell, reverse, layer.return_sequences, whole_state),
         Operands(inputs, _start(layer, inputs, initial_state), cell.weights_of(layer.cell)),
         mask,
@@ -56,14 +60,6 @@ def run(
             variable.assign(value)
     output = sequences[0] if sequences else masks.clear(state[0], ops.any(mask, axis=1))
     return (output, *state) if layer.return_state else output
-
-
-@functools.cache
-def _backend() -> Any:
-    name = keras.backend.backend()
-    if name in ("jax", "tensorflow", "torch"):
-        return importlib.import_module(f"keras_prep.recurrence.on_{name}")
-    return None
 
 
 def _describe(layer: layers.RNN, training: bool | None) -> Cell | None:

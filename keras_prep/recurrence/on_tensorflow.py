@@ -12,6 +12,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from keras_prep.kernels.on_tensorflow import in_forward_mode
 from keras_prep.recurrence.cells import Cell, Operands, Results, Task
 from keras_prep.recurrence.lanes import Recurrence, Step, is_crowded
 from keras_prep.typing import Tensor
@@ -54,8 +55,7 @@ def run(task: Task, operands: Operands, mask: Tensor) -> Results:
     else:
         narrow = passes(slots=64, fewest_lanes=8)
 
-    if not tf.executing_eagerly() and _in_forward_mode(operands):
-        # In a graph, forward mode passes over a custom gradient and finds zero.
+    if in_forward_mode(operands):
         return narrow.define(operands, mask)
     if size < _TINY or mask.shape[0] == 1:
         return narrow(operands, mask)
@@ -128,18 +128,6 @@ class _Passes:
 @functools.lru_cache(maxsize=64)
 def _passes(cell: Cell, reverse: bool, sequences: bool, slots: int, fewest_lanes: int) -> _Passes:
     return _Passes(Recurrence(_Backend(slots, fewest_lanes), cell, reverse, sequences))
-
-
-def _in_forward_mode(operands: Operands) -> bool:
-    """Whether a ForwardAccumulator watches: only that asks for a gradient function at once."""
-    asked = []
-
-    def gradient(*cotangents: Tensor) -> Any:
-        asked.append(True)
-        return cotangents
-
-    tf.custom_gradient(lambda *leaves: (leaves, gradient))(*tf.nest.flatten(operands))
-    return bool(asked)
 
 
 def _like(model: Any, values: Any) -> Any:
