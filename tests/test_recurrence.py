@@ -12,7 +12,6 @@ from keras_prep import MaskZero, recurrence
 from keras_prep.recurrence import fast, portable, schedule, segments
 from keras_prep.recurrence.cells import Cell
 from tests.support import (
-    BACKEND,
     LAYOUTS,
     assert_close,
     gradients,
@@ -100,7 +99,7 @@ def test_results_and_gradients_equal_the_portable_path(case):
     assert_paths_agree(built(make()), MASK, state)
 
 
-@pytest.mark.skipif(BACKEND != "tensorflow", reason="only there does the size change the plan")
+@pytest.mark.backends("tensorflow")  # Only there does the size change the plan.
 @pytest.mark.parametrize(
     ("units", "lengths"), [(48, LENGTHS * 2 + [9]), (730, [STEPS, 0] + [5] * 15), (730, [30] * 17)]
 )
@@ -217,7 +216,7 @@ def test_other_layers_take_the_portable_path(make):
     st.lists(st.lists(st.booleans(), min_size=11, max_size=11), min_size=7, max_size=7),
     st.booleans(),
 )
-@pytest.mark.skipif(BACKEND == "torch", reason="torch has no use for this schedule")
+@pytest.mark.backends("tensorflow", "jax")  # torch has no use for this schedule.
 def test_the_schedule_runs_each_row_in_order_in_the_fewest_rounds(mask, reverse):
     mask, span, lanes = np.array(mask), 2, 3
 
@@ -258,7 +257,7 @@ def test_fresh_lengths_bring_few_new_block_shapes():
     assert len({shape for mask in masks for shape in segments.plan(mask, False, True).shapes}) < 100
 
 
-@pytest.mark.skipif(BACKEND != "tensorflow", reason="about TensorFlow's graphs")
+@pytest.mark.backends("tensorflow")
 def test_xla_around_the_whole_layer_gives_the_same_gradients():
     import tensorflow as tf
 
@@ -272,7 +271,7 @@ def test_xla_around_the_whole_layer_gives_the_same_gradients():
     assert_close(compiled(tf.constant(x)), gradients(loss, [x]))
 
 
-@pytest.mark.skipif(BACKEND != "tensorflow", reason="about TensorFlow's graphs")
+@pytest.mark.backends("tensorflow")
 def test_eager_calls_of_new_shapes_trace_nothing():
     layer = built(layers.LSTM(UNITS, **EVERYTHING))
     run_fast(layer, batch_for(MASK), MASK)
@@ -301,7 +300,7 @@ def test_training_equals_the_portable_path_and_new_weights_take_effect():
     assert np.abs(actual[1][1] - actual[2]).max() > 0.01
 
 
-@pytest.mark.skipif(BACKEND != "tensorflow", reason="about TensorFlow's exports")
+@pytest.mark.backends("tensorflow")
 def test_exports_after_a_prediction_need_xla_only_for_a_function_traced_before(tmp_path):
     import tensorflow as tf
 
@@ -325,7 +324,7 @@ def test_exports_after_a_prediction_need_xla_only_for_a_function_traced_before(t
         assert_close(restored.signatures["serving_default"](tf.constant(x)), expected)
 
 
-@pytest.mark.skipif(BACKEND != "torch", reason="about torch.compile")
+@pytest.mark.backends("torch")
 @pytest.mark.filterwarnings("error:.*lru_cache")
 def test_torch_compile_keeps_the_fast_path_and_meets_no_cache():
     import torch

@@ -87,7 +87,7 @@ def test_the_gradient_of_a_gradient(function):
     assert_close(gradients(slope, [x])[0], expected, 1e-3)
 
 
-@pytest.mark.skipif(BACKEND != "tensorflow", reason="about TensorFlow's graphs")
+@pytest.mark.backends("tensorflow")
 def test_forward_mode_inside_a_graph_fails_as_on_the_stock_layer_and_is_not_zero():
     import tensorflow as tf
 

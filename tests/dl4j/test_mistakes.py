@@ -11,7 +11,7 @@ import pytest
 from keras_prep import dl4j
 from tests.dl4j import files
 from tests.dl4j.recordings import Recording, quiet, run
-from tests.support import BACKEND, assert_close, random
+from tests.support import assert_close, random
 
 pytestmark = quiet
 
@@ -59,7 +59,7 @@ def test_strict_mode_refuses_an_image_with_cells_left_over(kind):
         dl4j.load_model(strict(kind), input_shape=(1, 5, 4))
 
 
-@pytest.mark.skipif(BACKEND != "tensorflow", reason="only TensorFlow traces with open sizes")
+@pytest.mark.backends("tensorflow")  # Only TensorFlow traces with open sizes.
 def test_sizes_are_checked_in_a_graph_that_leaves_them_open():
     import tensorflow as tf
 

@@ -52,7 +52,7 @@ def test_global_keras_settings_change_nothing():
         assert_close(run(recording.load(), recording.inputs), recording.outputs, 3e-6)
 
 
-@pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="needs Keras's float64")
+@pytest.mark.backends("tensorflow")  # Needs Keras's float64.
 def test_a_double_network_keeps_its_precision_under_a_float64_policy():
     keras.config.set_dtype_policy("float64")
     recording = Recording("dtype_double_sequence")

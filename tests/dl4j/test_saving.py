@@ -6,7 +6,7 @@ import pytest
 
 from tests.dl4j.recordings import Recording, quiet, run
 from tests.exporting import EXPORTERS
-from tests.support import BACKEND, assert_close, random
+from tests.support import assert_close, random
 
 pytestmark = [quiet, pytest.mark.filterwarnings("ignore:Skipping variable loading")]
 
@@ -37,7 +37,7 @@ def test_a_loaded_model_saves_and_reloads_in_safe_mode(name, tmp_path):
         assert_close(reloaded.optimizer.learning_rate, model.optimizer.learning_rate)
 
 
-@pytest.mark.skipif(BACKEND != "tensorflow", reason="only TensorFlow exports with open sizes")
+@pytest.mark.backends("tensorflow")  # Only TensorFlow exports with open sizes.
 @pytest.mark.parametrize("target", ["saved_model", "onnx"])
 @pytest.mark.parametrize("name", ["mask_zero_reversed", "mask_video"])
 def test_an_export_takes_any_batch_and_length(name, target, tmp_path):
@@ -51,7 +51,7 @@ def test_an_export_takes_any_batch_and_length(name, target, tmp_path):
     assert_close([exported(inputs) for inputs in batches], expected)
 
 
-@pytest.mark.skipif(BACKEND != "tensorflow", reason="only TensorFlow exports with open sizes")
+@pytest.mark.backends("tensorflow")  # Only TensorFlow exports with open sizes.
 def test_an_export_keeps_the_normalizer(tmp_path):
     recording = Recording("normalizer_min_max_labels")
     model = recording.load()
@@ -59,7 +59,7 @@ def test_an_export_keeps_the_normalizer(tmp_path):
     assert_close(EXPORTERS["onnx"](model, tmp_path)(recording.inputs), recording.outputs)
 
 
-@pytest.mark.skipif(BACKEND != "tensorflow", reason="only TensorFlow exports with open sizes")
+@pytest.mark.backends("tensorflow")  # Only TensorFlow exports with open sizes.
 def test_an_export_keeps_the_bias_where_a_stride_exceeds_the_kernel(tmp_path):
     recording = Recording("conv_transposed_nhwc")
     model = recording.load()
