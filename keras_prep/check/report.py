@@ -51,7 +51,8 @@ class PaddingReport:
 
     Attributes:
         model_name: The model's name.
-        layers: A `LayerReport` for each call that the model makes, in order.
+        layers: A row for each call that the model makes, in order, with `name`, `path`, `kind`,
+            `mask_in`, `mask_out`, `change`, `leaks` and `fix`.
         changes: The largest change of a real output under `"right"`, `"left"` and `"gaps"`
             padding and, with batch normalization, in `"training"`. It is 0 where there is only
             rounding. What could not be measured is left out.

@@ -68,6 +68,7 @@ class Rule:
                 )
 
     def refuse(self, reason: str, fix: str) -> NoReturn:
+        """Stop the build with a `ValueError` that names the layer, the reason and the fix."""
         raise Refusal(
             f"MaskZero cannot keep padding out of {describe(self.layer)}: {reason}. {fix}."
         )

@@ -20,6 +20,7 @@ class Resizing(Rule):
     leaves = Fill.FINITE
 
     def resize(self, x: Layout) -> Resize:
+        """How the number of steps changes."""
         raise NotImplementedError
 
     def plan(self, x: Layout) -> Layout:

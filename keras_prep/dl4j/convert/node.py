@@ -85,12 +85,9 @@ class Node:
     ) -> Signal:
         """Add a new Keras layer, which leaves the axes of its (first) input in their order.
 
-        Args:
-            layer: The layer, not yet built.
-            inputs: A signal, or a list for a layer that takes one.
-            role: A suffix for the layer's name. Leave it out for the layer that should bear
-                DL4J's name.
-            weights: All of the layer's weights, in the order of `layer.weights`.
+        `layer` is not yet built, and `weights` are all of its weights, in the order of
+        `layer.weights`. `inputs` is a signal, or a list for a layer that takes one. `role` is a
+        suffix for the layer's name: leave it out for the layer that should bear DL4J's name.
         """
         first = inputs if isinstance(inputs, Signal) else inputs[0]
         tensors = inputs.tensor if isinstance(inputs, Signal) else [x.tensor for x in inputs]

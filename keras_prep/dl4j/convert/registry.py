@@ -27,7 +27,7 @@ def converter(*java_classes: str, replace: bool = False) -> Callable[[Function],
 
 
 def built_in(*java_classes: str) -> Callable[[Function], Function]:
-    """Like `converter`, for DL4J's own classes. The docstring's first line goes into the docs."""
+    """Like `converter`, for DL4J's own classes. The docstring goes into the docs' table."""
     return _register(BUILT_IN, java_classes, replace=False)
 
 

@@ -60,6 +60,7 @@ class Config:
         return self.fields.get(key) not in (None, "NaN")
 
     def integer(self, key: str, default: int | None = None, *, minimum: int = 0) -> int:
+        """Read an integer of at least `minimum`."""
         value = self._get(key, default)
         if not _is_integer(value, minimum):
             self.reject(key, f"an integer from {minimum} to {MAX_INTEGER}")
@@ -85,36 +86,42 @@ class Config:
         return tuple(values[:count])
 
     def number(self, key: str, default: float | None = None) -> float:
+        """Read a finite number."""
         value = self._get(key, default)
         if not _is_number(value):
             self.reject(key, "a finite number")
         return float(value)
 
     def numbers(self, key: str) -> list[float]:
+        """Read a list of finite numbers."""
         values = self.fields.get(key)
         if not isinstance(values, list) or not all(map(_is_number, values)):
             self.reject(key, "a list of finite numbers")
         return [float(value) for value in values]
 
     def flag(self, key: str, default: bool | None = None) -> bool:
+        """Read a boolean."""
         value = self._get(key, default)
         if not isinstance(value, bool):
             self.reject(key, "true or false")
         return value
 
     def text(self, key: str, default: str | None = None) -> str:
+        """Read a string."""
         value = self._get(key, default)
         if not isinstance(value, str):
             self.reject(key, "a string")
         return value
 
     def texts(self, key: str) -> tuple[str, ...]:
+        """Read a list of strings."""
         values = self.fields.get(key)
         if not isinstance(values, list) or not all(isinstance(value, str) for value in values):
             self.reject(key, "a list of strings")
         return tuple(values)
 
     def choice(self, key: str, choices: Collection[str], default: str | None = None) -> str:
+        """Read a string that is one of `choices`."""
         value = self.text(key, default)
         if value not in choices:
             self.reject(key, f"one of {', '.join(choices)}")
@@ -152,6 +159,7 @@ class Config:
             yield from config.walk(depth + 1)
 
     def reject(self, key: str, expected: str) -> NoReturn:
+        """Raise the `ValueError` for a field that is not what was `expected`."""
         got = reprlib.repr(self.fields[key]) if key in self.fields else "missing"
         raise ValueError(f"The field {key!r} should be {expected}, but is {got}.")
 

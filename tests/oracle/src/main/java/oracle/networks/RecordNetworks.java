@@ -6,7 +6,7 @@ import java.util.Map;
 import java.util.TreeMap;
 
 /**
- * Records the hand-written networks. Usage: RecordNetworks [DIRECTORY [NAME_REGEX]]
+ * Records the fixed set of networks. Usage: RecordNetworks [DIRECTORY [NAME_REGEX]]
  *
  * <p>NAME.zip is DL4J's own file. NAME.json holds nested lists in DL4J's layout: the raw `inputs`,
  * their `masks` and the `outputs`; for some networks also `labels`, `label_masks`, the `score` with
