@@ -1,5 +1,6 @@
 """Write docs/api.md from the docstrings: `python -m docs.scripts.api_reference`."""
 
+import enum
 import inspect
 import re
 import textwrap
@@ -18,7 +19,7 @@ LISTS = ("Args", "Attributes", "Call arguments", "Raises")
 
 
 def signature(thing) -> str:
-    if inspect.isclass(thing) and issubclass(thing, BaseException):
+    if inspect.isclass(thing) and issubclass(thing, BaseException | enum.Enum):
         return ""
     parameters = [
         parameter.replace(annotation=parameter.empty)

@@ -14,7 +14,7 @@ from keras_prep.rules import (  # noqa: F401
 from keras_prep.rules.base import Rule, register
 from keras_prep.rules.stepwise import StepWise
 from keras_prep.rules.timeline import Resize
-from keras_prep.rules.values import Layout, Padded
+from keras_prep.rules.values import Fill, Layout, Padded
 from keras_prep.rules.windows import Resizing
 
-__all__ = ["Layout", "Padded", "Resize", "Resizing", "Rule", "StepWise", "register"]
+__all__ = ["Fill", "Layout", "Padded", "Resize", "Resizing", "Rule", "StepWise", "register"]

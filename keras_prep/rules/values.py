@@ -89,7 +89,10 @@ def specs_of(structure: Any) -> Any:
 
 
 class Fill(enum.Enum):
-    """What a tensor holds under its mask. Knowing it saves clearing the padding at every layer."""
+    """What a tensor holds under its mask: `ZEROS`, `FINITE` values, or `ANYTHING`.
+
+    Knowing it saves clearing the padding at every layer.
+    """
 
     ZEROS = enum.auto()
     FINITE = enum.auto()
