@@ -48,6 +48,13 @@ def as_mask(layer: keras.Layer, mask: Any, shape: Shape, axis: int = 1) -> Tenso
     return mask if keras.backend.standardize_dtype(mask.dtype) == "bool" else ops.cast(mask, "bool")
 
 
+def both(first: Tensor, second: Tensor) -> Tensor:
+    """Where two masks are both true. None is true everywhere."""
+    if first is None or second is None:
+        return second if first is None else first
+    return ops.logical_and(first, second)
+
+
 def expand(mask: Tensor, rank: int, axis: int = 1) -> Tensor:
     """Give a mask of steps, or of rows, the rank of a tensor that has time on `axis`."""
     kept = (0, axis)[: len(mask.shape)]

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_prep import masks
 from keras_prep.kernels import rows_differ
 from keras_prep.typing import Tensor
 
@@ -74,4 +75,4 @@ def real_steps(x: Tensor, value: float | None, mask: Tensor = None) -> Tensor:
         real = rows_differ(ops.isnan(x), True)
     else:
         real = rows_differ(x, np.dtype(keras.backend.standardize_dtype(x.dtype)).type(value).item())
-    return real if mask is None else ops.logical_and(real, mask)
+    return masks.both(real, mask)

@@ -25,6 +25,11 @@ def check_data_format(layer: keras.Layer, data_format: str) -> str:
     return data_format
 
 
+def check_no_dropout(cell: keras.Layer) -> None:
+    if cell.dropout or cell.recurrent_dropout:
+        raise ValueError(f"{describe(cell)} has no dropout; put a Dropout layer before it.")
+
+
 def is_integer(value: Any) -> bool:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool)
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from keras_prep.layers.formatted import FormattedLayer, both
+from keras_prep import masks
+from keras_prep.layers.formatted import FormattedLayer
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
 
@@ -51,4 +52,4 @@ class ApplyMask(FormattedLayer):
             return self._any_mask(previous_mask, inputs)
         pair = [self._any_mask(mask, inputs[0]) for mask in self._split_masks(previous_mask)]
         self._check_one_rank(pair)
-        return both(*pair)
+        return masks.both(*pair)

@@ -5,7 +5,7 @@ from typing import Any
 from keras import ops
 
 from keras_prep import masks
-from keras_prep.layers.formatted import FormattedLayer, all_real, both
+from keras_prep.layers.formatted import FormattedLayer, all_real
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import describe, differ
@@ -80,4 +80,4 @@ class DuplicateToTimeSeries(FormattedLayer):
             )
         if mask is None:
             mask = all_real(reference, (0, self._time_axis(reference.shape)))
-        return both(mask, ops.expand_dims(rows, 1))
+        return masks.both(mask, ops.expand_dims(rows, 1))

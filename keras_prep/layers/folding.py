@@ -6,7 +6,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_prep.layers.formatted import FormattedLayer, both
+from keras_prep import masks
+from keras_prep.layers.formatted import FormattedLayer
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import DATA_FORMATS, check_integer, check_rank, describe, differ
 
@@ -88,7 +89,7 @@ class Unfolding(SequenceSide):
             return mask
         if len(own.shape) > 1:
             own = ops.any(own, axis=tuple(range(1, len(own.shape))))
-        return both(self._unfold_mask(own, reference), mask)
+        return masks.both(self._unfold_mask(own, reference), mask)
 
     def _cleared_rows(self, inputs: Any, mask: Any) -> Tensor:
         """The rows, with zeros under a mask that is finer than the sequence's will be."""

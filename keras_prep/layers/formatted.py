@@ -12,13 +12,6 @@ from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import check_data_format, check_rank, describe, differ, is_shape_list
 
 
-def both(first: Tensor, second: Tensor) -> Tensor:
-    """Where two masks are both true. None is true everywhere."""
-    if first is None or second is None:
-        return second if first is None else first
-    return ops.logical_and(first, second)
-
-
 def all_real(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     """A true mask over these axes of `x`. It reads no size, so `x` may be symbolic."""
     index = tuple(slice(None) if axis in axes else 0 for axis in range(len(x.shape)))

@@ -4,8 +4,8 @@ from typing import Any
 
 from keras import ops
 
+from keras_prep import masks
 from keras_prep.layers.euclidean import EuclideanLayer
-from keras_prep.layers.formatted import both
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import describe, differ
@@ -62,7 +62,7 @@ class L2Distance(EuclideanLayer):
         first, second = self._masks_of(inputs, mask)
         if first is None or second is None or first is second or len(first.shape) == 1:
             # A difference's gradient does not depend on its value, so clearing it is soon enough.
-            difference = self._clear(a - b, both(first, second))
+            difference = self._clear(a - b, masks.both(first, second))
         else:
             difference = self._clear(a, first) - self._clear(b, second)
         squares = ops.sum(difference * difference, axis=tuple(range(1, len(a.shape))))
@@ -77,4 +77,8 @@ class L2Distance(EuclideanLayer):
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Tensor:
         pair = self._masks_of(inputs, previous_mask)
-        return both(*pair) if all(mask is None or len(mask.shape) == 1 for mask in pair) else None
+        return (
+            masks.both(*pair)
+            if all(mask is None or len(mask.shape) == 1 for mask in pair)
+            else None
+        )

@@ -6,7 +6,7 @@ from keras import ops
 
 from keras_prep import masks
 from keras_prep.layers.folding import product
-from keras_prep.layers.formatted import FormattedLayer, both
+from keras_prep.layers.formatted import FormattedLayer
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import describe
@@ -52,7 +52,7 @@ class LastTimeStep(FormattedLayer):
         self.check_shapes(inputs)
         if isinstance(inputs, list | tuple):
             x = inputs[0]
-            mask = both(*(self._step_mask(each, x) for each in self._split_masks(mask)))
+            mask = masks.both(*(self._step_mask(each, x) for each in self._split_masks(mask)))
         else:
             x, mask = inputs, self._step_mask(mask, inputs)
         if self.data_format == "channels_last":

@@ -22,10 +22,12 @@ def run(
 
     With `in_place`, a layer that goes backwards leaves each output at its input's position.
     """
-    inputs, step_mask = masks.pack(inputs, mask), masks.packed(mask)
+    step_mask = masks.packed(mask)
     if _loses_last_output(layer):
         padding = ops.shape(mask)[1] - masks.lengths(mask)
-        inputs, step_mask = masks.shift(inputs, step_mask, padding), ops.flip(step_mask, axis=1)
+        inputs, step_mask = masks.shift(inputs, mask, padding), ops.flip(step_mask, axis=1)
+    else:
+        inputs = masks.pack(inputs, mask)
 
     output, *states = _run_stock(layer, inputs, step_mask, initial_state, training)
 

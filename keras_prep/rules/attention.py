@@ -41,13 +41,13 @@ class MultiHeadAttention(Rule):
 
     def run(self, query: Any, value: Any = None, key: Any = None, **kwargs: Any) -> Tensor:
         operands: list[Padded] = _operands(query, value, key)
-        finite = {id(x): x.finite() for x in operands}
+        finite = {x: x.finite() for x in dict.fromkeys(operands)}
         memory = [x for x in operands[1:] if x.layout.timeline]
         if memory:
             mask = max(memory, key=lambda x: x.layout.steps.shortest).mask
             # An empty row attends to its first step, as a softmax over nothing can be NaN.
             kwargs |= self.mask_argument(ops.logical_or(mask, ops.equal(masks.positions(mask), 0)))
-        output = self.stock(*self.arguments([finite[id(x)] for x in operands]), **kwargs)
+        output = self.stock(*self.arguments([finite[x] for x in operands]), **kwargs)
         if memory and memory[0].layout.timeline != operands[0].layout.timeline:
             return masks.clear(output, ops.any(mask, axis=1))
         return output

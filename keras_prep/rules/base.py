@@ -73,6 +73,9 @@ class Rule:
             f"MaskZero cannot keep padding out of {describe(self.layer)}: {reason}. {fix}."
         )
 
+    def refuse_mixing_rows(self) -> NoReturn:
+        self.refuse("it mixes the rows of a batch", "Apply it outside the wrapper")
+
     def require_time_second(self) -> None:
         if getattr(self.layer, "data_format", None) == "channels_first":
             self.refuse(
@@ -106,7 +109,7 @@ class Rule:
         given = range(rank) if axis is None else tree.flatten(axis)
         axes = tuple(sorted(int(entry) % rank for entry in given))
         if 0 in axes:
-            self.refuse("it mixes the rows of a batch", "Apply it outside the wrapper")
+            self.refuse_mixing_rows()
         return axes
 
     def fits(self, *args: Any, **kwargs: Any) -> bool:

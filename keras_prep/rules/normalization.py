@@ -57,16 +57,16 @@ class BatchNormalization(_Normalization):
             mask = ops.broadcast_to(masks.expand(x.mask, rank - 1), ops.shape(x.values)[:-1])
             return self.stock(x.finite(), mask=mask, training=True)
 
-        x = Padded(x.zeroed(), x.layout, x.masks, Fill.ZEROS)
+        values = x.zeroed()
         others = tuple(axis for axis in range(rank) if axis != self.axis)
-        mean, variance = moments(x, others, synchronized=layer.synchronized)
+        mean, variance = moments(values, x.mask, others, layer.synchronized)
         # A batch with no real step says nothing about the data.
         rate = ops.cast(ops.any(x.mask), mean.dtype) * (1 - layer.momentum)
         for moving, batch in ((layer.moving_mean, mean), (layer.moving_variance, variance)):
             old = ops.cast(moving, batch.dtype)
             moving.assign(old + rate * (ops.reshape(ops.stop_gradient(batch), (-1,)) - old))
         shape = [-1 if axis == self.axis else 1 for axis in range(rank)]
-        return self.normalized(x.values, mean, variance, shape)
+        return self.normalized(values, mean, variance, shape)
 
 
 @register(layers.GroupNormalization)
@@ -81,7 +81,7 @@ class GroupNormalization(_Normalization):
         split = (groups, shape[-1] // groups)
         grouped = ops.reshape(x.zeroed(), (*shape[:-1], *split))
         within_group = (*range(1, len(shape) - 1), len(shape))
-        statistics = moments(Padded(grouped, x.layout, x.masks, Fill.ZEROS), within_group)
+        statistics = moments(grouped, x.mask, within_group)
         return ops.reshape(self.normalized(grouped, *statistics, split), shape)
 
 
@@ -104,10 +104,10 @@ class LayerNormalization(_Normalization):
     def run(self, x: Padded, training: bool | None = None) -> Tensor:
         if 1 not in self.normalized_axes:
             return self.stock(x.finite())
-        x = Padded(x.zeroed(), x.layout, x.masks, Fill.ZEROS)
+        values = x.zeroed()
         sizes = enumerate(ops.shape(x.values))
         shape = [size if axis in self.normalized_axes else 1 for axis, size in sizes]
-        return self.normalized(x.values, *moments(x, self.normalized_axes), shape)
+        return self.normalized(values, *moments(values, x.mask, self.normalized_axes), shape)
 
 
 @register(layers.Normalization, layers.RMSNormalization)

@@ -24,7 +24,7 @@ class NoTime(Rule):
         specs = self.output_spec(*args, **kwargs)
         for spec in tree.flatten(specs):
             if origins and (not spec.shape or spec.shape[0] not in (None, inputs[0].shape[0])):
-                self.refuse("it mixes the rows of a batch", "Apply it outside the wrapper")
+                self.refuse_mixing_rows()
         return tree.map_structure(lambda spec: Layout(spec, None, origins), specs)
 
     def run(self, *args: Any, training: bool | None = None, **kwargs: Any) -> Any:

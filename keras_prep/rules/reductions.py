@@ -1,7 +1,6 @@
 """Layers and operations that reduce or scan a whole axis, which may be time."""
 
 from collections.abc import Callable
-from typing import Any
 
 import keras
 import numpy as np
@@ -19,12 +18,14 @@ def widened(x: Tensor) -> Tensor:
     return ops.cast(x, keras.backend.result_type(x.dtype, "float32"))
 
 
-def moments(x: Padded, axes: tuple[int, ...], **options: Any) -> tuple[Tensor, Tensor]:
-    """The mean and variance of the real values."""
-    values = widened(x.zeroed())
-    mean = masks.mean(values, x.mask, axes, **options)
-    deviations = masks.clear(values - mean, x.mask)
-    return mean, masks.mean(ops.square(deviations), x.mask, axes, **options)
+def moments(
+    x: Tensor, mask: Tensor, axes: tuple[int, ...], synchronized: bool = False
+) -> tuple[Tensor, Tensor]:
+    """The mean and variance of the real values. `x` is zero elsewhere."""
+    values = widened(x)
+    mean = masks.mean(values, mask, axes, synchronized)
+    deviations = masks.clear(values - mean, mask)
+    return mean, masks.mean(ops.square(deviations), mask, axes, synchronized)
 
 
 def _bounds(x: Padded) -> tuple[float, float]:
@@ -87,13 +88,13 @@ class Mean(_Statistic):
 @register("Var")
 class Variance(_Statistic):
     def statistic(self, x: Padded) -> Tensor:
-        return moments(x, self.reduced)[1]
+        return moments(x.zeroed(), x.mask, self.reduced)[1]
 
 
 @register("Std")
 class Deviation(_Statistic):
     def statistic(self, x: Padded) -> Tensor:
-        return ops.sqrt(moments(x, self.reduced)[1])
+        return ops.sqrt(moments(x.zeroed(), x.mask, self.reduced)[1])
 
 
 @register(layers.Dot)

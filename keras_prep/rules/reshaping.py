@@ -39,13 +39,11 @@ class Reshape(Rule):
         is_layer = isinstance(self.layer, layers.Reshape)
         target = (None, *self.layer.target_shape) if is_layer else tuple(self.layer.newshape)
         if len(target) < 2 or target[0] not in (None, -1, x.shape[0]):
-            self.refuse("it mixes the rows of a batch", "Apply it outside the wrapper")
+            self.refuse_mixing_rows()
         steps: Any = target[1]
         features: list[Any] = list(target[2:])
         spec = self.output_spec(x)
-        if None in x.shape[2:]:
-            self.refuse("the size of its steps is unknown", "Give the input fixed feature sizes")
-        size = math.prod(x.shape[2:])  # type: ignore[arg-type]
+        size = _step_size(self, x)
         if -1 in features and steps == x.shape[1]:
             features = list(spec.shape[2:])
         if steps not in (-1, x.shape[1]) or None in features or math.prod(features) != size:
@@ -61,6 +59,12 @@ class Reshape(Rule):
         return ops.reshape(values, (*ops.shape(values)[:2], *self.features))
 
 
+def _step_size(rule: Rule, x: Layout) -> int:
+    if None in x.shape[2:]:
+        rule.refuse("the size of its steps is unknown", "Give the input fixed feature sizes")
+    return math.prod(x.shape[2:])  # type: ignore[arg-type]
+
+
 def _in_precision(layer: keras.Operation, x: Tensor) -> Tensor:
     casts = isinstance(layer, keras.Layer) and keras.backend.is_float_dtype(x.dtype)
     return ops.cast(x, layer.compute_dtype) if casts else x
@@ -74,9 +78,7 @@ class Flatten(Rule):
 
     def plan(self, x: Layout) -> Layout:
         self.require_time_second()
-        if None in x.shape[2:]:
-            self.refuse("the size of its steps is unknown", "Give the input fixed feature sizes")
-        self.size = math.prod(x.shape[2:])  # type: ignore[arg-type]
+        self.size = _step_size(self, x)
         output = x.resized(self.output_spec(x), Resize(scale=self.size))
         return Layout.sequence(output.spec, replace(output.steps, flat=True))
 

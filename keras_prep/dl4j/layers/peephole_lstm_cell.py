@@ -7,7 +7,7 @@ from keras import ops
 
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
-from keras_prep.validation import describe
+from keras_prep.validation import check_no_dropout
 
 
 @serializable
@@ -20,8 +20,7 @@ class PeepholeLSTMCell(keras.layers.LSTMCell):
 
     def __init__(self, units: int, **kwargs: Any) -> None:
         super().__init__(units, **kwargs)
-        if self.dropout or self.recurrent_dropout:
-            raise ValueError(f"{describe(self)} has no dropout; put a Dropout layer before it.")
+        check_no_dropout(self)
 
     def build(self, input_shape: Shape) -> None:
         super().build(input_shape)
