@@ -7,7 +7,7 @@ import keras_prep
 
 LEVELS = [
     *("typing", "text", "serialization", "validation", "kernels", "masks", "sentinel"),
-    *("invocation", "recurrence", "rules", "layers", "check", "dl4j", "cli"),
+    *("graph", "invocation", "recurrence", "rules", "layers", "check", "dl4j", "cli"),
 ]
 
 

@@ -8,8 +8,8 @@ from typing import Any, NoReturn, TypeVar
 import keras
 from keras import tree
 
+from keras_prep.graph import trace_between
 from keras_prep.invocation import invoke
-from keras_prep.rules.graph import trace_between
 from keras_prep.rules.values import Fill, Layout, layouts_in, specs_of
 from keras_prep.validation import describe, differ
 

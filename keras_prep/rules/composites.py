@@ -6,8 +6,8 @@ from typing import Any
 import keras
 from keras import layers, ops, tree
 
+from keras_prep.graph import Call, Graph, trace
 from keras_prep.rules.base import Kind, Refusal, Rule, register
-from keras_prep.rules.graph import Call, Graph, trace
 from keras_prep.rules.planning import Planned
 from keras_prep.rules.stored_masks import without_stored_masks
 from keras_prep.rules.timeline import Timeline

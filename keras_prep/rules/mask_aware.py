@@ -5,9 +5,9 @@ from typing import Any
 import keras
 from keras import tree
 
+from keras_prep.graph import trace_between
 from keras_prep.invocation import attach_mask, detach_mask
 from keras_prep.rules.base import Rule
-from keras_prep.rules.graph import trace_between
 from keras_prep.rules.stepwise import shared_timeline
 from keras_prep.rules.stored_masks import true_at_real_steps
 from keras_prep.rules.values import Layout, Padded, layouts_in, tensors_of

@@ -6,8 +6,8 @@ import keras
 from keras import ops, tree
 
 from keras_prep import masks
+from keras_prep.graph import trace
 from keras_prep.invocation import sublayers
-from keras_prep.rules.graph import trace
 from keras_prep.rules.planning import Planned, has_graph
 from keras_prep.rules.timeline import Timeline, larger
 from keras_prep.rules.values import Fill, Layout, Masks, Padded, layouts_in, with_steps

@@ -11,7 +11,7 @@ import keras
 from keras import tree
 
 from keras_prep import sentinel
-from keras_prep.rules.graph import Call, Graph
+from keras_prep.graph import Call, Graph
 from keras_prep.rules.output_mask import OutputMask
 from keras_prep.rules.values import Layout
 

@@ -7,10 +7,10 @@ from typing import Any, NoReturn
 import keras
 from keras import layers, ops, tree
 
+from keras_prep.graph import Graph, trace_between
 from keras_prep.invocation import accepts, in_precision, sublayers
 from keras_prep.rules.base import Kind, Refusal, Rule, is_stock, register, registered_rule
 from keras_prep.rules.composites import PlannedGraph
-from keras_prep.rules.graph import Graph, trace_between
 from keras_prep.rules.mask_aware import MaskAware, require_no_mask_of_its_own
 from keras_prep.rules.normalization import GroupNormalization
 from keras_prep.rules.operations import Elementwise
