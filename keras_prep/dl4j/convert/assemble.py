@@ -8,6 +8,7 @@ import keras
 
 from keras_prep.dl4j.convert import converters  # noqa: F401 - registers them
 from keras_prep.dl4j.convert.activations import unknown_activations
+from keras_prep.dl4j.convert.conversion import Conversion
 from keras_prep.dl4j.convert.input_layout import infer_input_layouts
 from keras_prep.dl4j.convert.inputs import (
     InputShape,
@@ -17,7 +18,7 @@ from keras_prep.dl4j.convert.inputs import (
     shapes_by_input,
 )
 from keras_prep.dl4j.convert.names import Names
-from keras_prep.dl4j.convert.node import Conversion, Node
+from keras_prep.dl4j.convert.node import Node
 from keras_prep.dl4j.convert.registry import find_converter
 from keras_prep.dl4j.convert.scaling import denormalize, normalize
 from keras_prep.dl4j.convert.signal import Signal, axis_order
@@ -64,7 +65,7 @@ class Assembly:
         for_training: bool = False,
     ) -> None:
         names = Names([*network.inputs, *(vertex.name for vertex in network.vertices)])
-        release = Release(network, parameters.header, dl4j_version)
+        release = Release.of(network, parameters.header, dl4j_version)
         self.conversion = Conversion(network, parameters, release, names, for_training)
         self.signals: dict[str, Signal] = {}
         self.outputs: list[Output] = []
@@ -117,6 +118,7 @@ class Assembly:
             if vertex.preprocessor is not None:
                 inputs = [node.convert(vertex.preprocessor, *inputs, role="preprocess")]
             self.signals[vertex.name] = node.convert(vertex.config, *inputs)
+        self.conversion.unplaced.clear()
 
     def finish(self) -> keras.Model:
         self.conversion.parameters.expect_end()

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from keras_prep.dl4j.convert.layouts import channel_axis, image_shape, spatial_rank
 from keras_prep.dl4j.describe.config import MAX_INTEGER, Config
+from keras_prep.dl4j.describe.layouts import channel_axis, image_shape, spatial_rank
 from keras_prep.dl4j.describe.network import Network, Vertex
 from keras_prep.dl4j.errors import blaming
 from keras_prep.typing import Shape

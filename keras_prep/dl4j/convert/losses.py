@@ -6,7 +6,7 @@ import keras
 
 from keras_prep.dl4j.convert.activations import activation_config
 from keras_prep.dl4j.convert.assemble import Output
-from keras_prep.dl4j.convert.node import Conversion
+from keras_prep.dl4j.convert.conversion import Conversion
 from keras_prep.dl4j.convert.scaling import loss_scaling
 from keras_prep.dl4j.describe.config import Config
 from keras_prep.dl4j.layers.loss import CLIP_FIELDS, KINDS, DL4JLoss

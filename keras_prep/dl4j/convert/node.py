@@ -1,56 +1,33 @@
 """What a converter works with."""
 
 import inspect
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import keras
 
 from keras_prep.dl4j.convert import activations, regularization
-from keras_prep.dl4j.convert.names import Names
+from keras_prep.dl4j.convert.conversion import Part, Slot
 from keras_prep.dl4j.convert.registry import find_converter
 from keras_prep.dl4j.convert.signal import Signal, axis_order
 from keras_prep.dl4j.convert.weights import call_with_weights
 from keras_prep.dl4j.describe.config import Config
-from keras_prep.dl4j.describe.network import Network
-from keras_prep.dl4j.describe.release import Release
+from keras_prep.dl4j.describe.parameters import Parameter, parameters_of
 from keras_prep.dl4j.errors import MissingFactError
 from keras_prep.dl4j.layers.activations import floored_softmax
 from keras_prep.dl4j.layers.clear_steps import ClearSteps
 from keras_prep.dl4j.layers.expect_shape import ExpectShape
+from keras_prep.dl4j.layers.spare_weights import SpareWeights
 from keras_prep.dl4j.layers.unfold_time import UnfoldTime
-from keras_prep.dl4j.read.arrays import Array, Parameters
+from keras_prep.dl4j.read.arrays import Array
 from keras_prep.layers import RnnToFeedForward
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import differ
 
 
-@dataclass
-class Conversion:
-    """The state that all the nodes of one network share."""
-
-    network: Network
-    parameters: Parameters
-    release: Release
-    names: Names
-    for_training: bool = False
-    inputs: dict[str, Signal] = field(default_factory=dict)
-    trained: list["Node"] = field(default_factory=list)
-    notes: dict[str, list[str]] = field(default_factory=dict)
-    transposed: dict[tuple[Any, ...], Tensor] = field(default_factory=dict)
-    layers: dict[str, keras.Layer] = field(default_factory=dict)  # by name
-    time_in_batch: set[str] = field(default_factory=set)  # the names of such tensors
-
-    def note(self, text: str, layer: str | None = None) -> None:
-        """Record a training setting that does not carry over."""
-        layers = self.notes.setdefault(text, [])
-        if layer is not None and layer not in layers:
-            layers.append(layer)
-
-
 @dataclass(frozen=True)
-class Node:
+class Node(Part):
     """One Java object of the network, and the means to convert it.
 
     Attributes:
@@ -58,23 +35,52 @@ class Node:
         config: Its saved fields.
     """
 
-    conversion: Conversion
-    name: str
-    config: Config
-    settings: Config  # the NeuralNetConfiguration around a layer
-    frozen: bool = False
-    cut_off: bool = False  # a frozen layer further on keeps every gradient from this one
     mask_forced: bool = False  # a wrapper has pushed the mask on a layer that would ignore it
     role: str | None = None  # the suffix for Keras layers that are given none
 
     def take(self, *shape: int, order: Literal["C", "F"] = "C") -> Array:
         """Take the next parameters from the file. DL4J stores most matrices in `"F"` order."""
-        double = keras.config.dtype_policy().variable_dtype == "float64"
-        return self.conversion.parameters.take(shape, order, "float64" if double else "float32")
+        name = f"p{sum(slot.owner.name == self.name for slot in self.conversion.slots)}"
+        return self.load(Parameter(name, name, shape, order))
 
     def skip(self, count: int) -> None:
         """Pass over parameters that the forward pass does not use."""
+        self._add_slot(Parameter("skipped", "skipped", (count,), kind="plain"))
         self.conversion.parameters.skip(count)
+
+    def parameters(self) -> dict[str, Array]:
+        """Take all the parameters of one of DL4J's own classes, by their names in Keras."""
+        described = parameters_of(self.config, self.conversion.release)
+        return {parameter.key: self.load(parameter) for parameter in described}
+
+    def load(self, parameter: Parameter) -> Array:
+        """Take the next parameters from the file, laid out for Keras."""
+        slot = self._add_slot(parameter)
+        double = keras.config.dtype_policy().variable_dtype == "float64"
+        dtype = "float64" if double else "float32"
+        stored = self.conversion.parameters.take(parameter.shape, parameter.order, dtype)
+        slot.stored = stored if parameter.encoded else None
+        array = parameter.to_keras(parameter.decode(stored))
+        self.conversion.unplaced.append((array, slot))
+        return array
+
+    def keep(self, x: Signal, weights: Mapping[str, Array]) -> Signal:
+        """Put parameters that the forward pass does not use into the model, on the path of `x`."""
+        layer = SpareWeights([(key, array.shape) for key, array in weights.items()])
+        return self.apply(layer, x, "spare", list(weights.values()))
+
+    def _add_slot(self, parameter: Parameter) -> Slot:
+        named = replace(parameter, name=self.prefix + parameter.name)
+        self.conversion.slots.append(Slot(self, named, self.conversion.parameters.taken))
+        return self.conversion.slots[-1]
+
+    def _place(self, layer: keras.Layer, weights: Sequence[Array]) -> None:
+        places = {id(array): index for index, array in enumerate(weights)}
+        unplaced = self.conversion.unplaced
+        for array, slot in unplaced:
+            if id(array) in places:
+                slot.layer, slot.index = layer, places[id(array)]
+        unplaced[:] = [(array, slot) for array, slot in unplaced if slot.layer is None]
 
     def apply(
         self,
@@ -109,6 +115,7 @@ class Node:
         if any(size is not None and size < 1 for size in tensor.shape):
             raise ValueError(f"Its input is too small: the output has shape {tensor.shape}.")
         self.conversion.layers[layer.name] = layer
+        self._place(layer, weights)
         folded = self.conversion.time_in_batch
         if isinstance(layer, RnnToFeedForward) or (
             keras.tree.flatten(tensors)[0].name in folded and not isinstance(layer, UnfoldTime)
@@ -231,7 +238,3 @@ class Node:
     def regularizer(self, *, bias: bool = False) -> keras.Regularizer | None:
         """The L1 and L2 penalty of this layer's weights, or of its bias."""
         return None if self.frozen else regularization.regularizer(self, bias)
-
-    def note(self, text: str) -> None:
-        """Record a training setting of this layer that does not carry over."""
-        self.conversion.note(text, self.name)

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import optimizers
 
-from keras_prep.dl4j.convert.node import Conversion
+from keras_prep.dl4j.convert.conversion import Conversion
 from keras_prep.dl4j.describe.config import Config
 from keras_prep.dl4j.layers.schedule import DL4JSchedule
 

@@ -1,17 +1,13 @@
 """Dropout and weight penalties."""
 
-from typing import TYPE_CHECKING
-
 import keras
 
+from keras_prep.dl4j.convert.conversion import Part
 from keras_prep.dl4j.convert.signal import Signal
 from keras_prep.dl4j.describe.config import Config
 
-if TYPE_CHECKING:
-    from keras_prep.dl4j.convert.node import Node
 
-
-def dropout_layer(node: "Node", x: Signal) -> keras.Layer | None:
+def dropout_layer(node: Part, x: Signal) -> keras.Layer | None:
     """The layer for a node's dropout. DL4J stores the probability of keeping a value."""
     if not node.config.has("idropout"):
         if not node.config.number("dropOut", 0):
@@ -41,14 +37,14 @@ def dropout_layer(node: "Node", x: Signal) -> keras.Layer | None:
     return None
 
 
-def regularizer(node: "Node", bias: bool) -> keras.Regularizer | None:
+def regularizer(node: Part, bias: bool) -> keras.Regularizer | None:
     """The penalty of a node's weights or bias. DL4J halves the L2 term, and Keras does not."""
     key = "regularizationBias" if bias else "regularization"
     l1, l2 = _listed(node, key) if key in node.config.fields else _plain(node, bias)
     return keras.regularizers.L1L2(l1, l2 / 2) if l1 or l2 else None
 
 
-def _listed(node: "Node", key: str) -> tuple[float, float]:
+def _listed(node: Part, key: str) -> tuple[float, float]:
     factors = {"l1": 0.0, "l2": 0.0}
     for term in node.config.children(key):
         name = (term.library_kind or "").removesuffix("Regularization").lower()
@@ -61,7 +57,7 @@ def _listed(node: "Node", key: str) -> tuple[float, float]:
     return factors["l1"], factors["l2"]
 
 
-def _plain(node: "Node", bias: bool) -> tuple[float, float]:
+def _plain(node: Part, bias: bool) -> tuple[float, float]:
     """Read the numbers that came before 1.0.0-beta4."""
     if not node.settings.flag("useRegularization", True):
         return 0, 0

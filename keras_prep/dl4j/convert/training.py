@@ -5,8 +5,8 @@ import reprlib
 import keras
 
 from keras_prep.dl4j.convert.assemble import Assembly
+from keras_prep.dl4j.convert.conversion import Conversion
 from keras_prep.dl4j.convert.losses import keras_loss
-from keras_prep.dl4j.convert.node import Conversion
 from keras_prep.dl4j.convert.optimizers import keras_optimizer
 from keras_prep.text import printable
 

@@ -1,7 +1,7 @@
 """Building a layer with given weights."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -9,6 +9,11 @@ import numpy as np
 
 from keras_prep.dl4j.read.arrays import Array
 from keras_prep.typing import Tensor
+
+
+def pick(weights: Mapping[str, Array], *keys: str) -> list[Array]:
+    """Those of the named weights that the layer has, in the given order."""
+    return [weights[key] for key in keys if key in weights]
 
 
 def call_with_weights(layer: keras.Layer, inputs: Any, weights: Sequence[Array]) -> Tensor:

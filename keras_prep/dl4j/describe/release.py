@@ -1,5 +1,7 @@
 """Which DL4J releases can have written a file. The file does not say, but it leaves traces."""
 
+from dataclasses import dataclass
+
 from keras_prep.dl4j.describe.network import Network
 from keras_prep.dl4j.errors import MissingFactError
 from keras_prep.dl4j.read.arrays import Header
@@ -11,20 +13,25 @@ RELEASES = (
 )
 
 
+@dataclass(frozen=True)
 class Release:
-    """The releases that fit a file's traces, narrowed to the one that the user states."""
+    """The releases that can have written a file."""
 
-    def __init__(self, network: Network, header: Header | None, stated: str | None) -> None:
-        self.candidates = _between(*_bounds(network, header))
-        if stated is not None:
-            text = str(stated)
-            name = "0.x" if text.startswith("0.") else f"1.0.0-{text.removeprefix('1.0.0-')}"
-            if name not in self.candidates:
-                raise ValueError(
-                    f"dl4j_version is {stated!r}, but this file is from one of "
-                    f"{', '.join(self.candidates)}."
-                )
-            self.candidates = (name,)
+    candidates: tuple[str, ...]
+
+    @classmethod
+    def of(cls, network: Network, header: Header | None, stated: str | None) -> "Release":
+        """The releases that fit a file's traces, narrowed to the one that the user states."""
+        candidates = _between(*_bounds(network, header))
+        if stated is None:
+            return cls(candidates)
+        text = str(stated)
+        name = "0.x" if text.startswith("0.") else f"1.0.0-{text.removeprefix('1.0.0-')}"
+        if name not in candidates:
+            raise ValueError(
+                f"dl4j_version is {stated!r}, but this file is from one of {', '.join(candidates)}."
+            )
+        return cls((name,))
 
     def is_before(self, release: str, change: str) -> bool:
         """Whether the file predates the release that made `change`. Asks if that is unknown."""
@@ -36,6 +43,9 @@ class Release:
                 "dl4j_version",
             )
         return answers.pop()
+
+
+LATEST = Release(RELEASES[-1:])
 
 
 def _bounds(network: Network, header: Header | None) -> tuple[str, str]:

@@ -1,22 +1,19 @@
 """Convolutions."""
 
-import math
 import operator
 from typing import Any
 
 import keras
-import numpy as np
 
 from keras_prep.dl4j.convert.converters.pooling import check_strides, shrink_mask
 from keras_prep.dl4j.convert.converters.resizing import stock_layer
-from keras_prep.dl4j.convert.layouts import Window, channel_axis
 from keras_prep.dl4j.convert.node import Node
 from keras_prep.dl4j.convert.registry import built_in
 from keras_prep.dl4j.convert.signal import Signal
+from keras_prep.dl4j.convert.weights import pick
+from keras_prep.dl4j.describe.layouts import Window, channel_axis
 from keras_prep.dl4j.layers.same_padding import SamePadding
 from keras_prep.dl4j.read.arrays import Array
-
-MAX_DILATED_KERNEL = 2**26
 
 
 @built_in(
@@ -24,72 +21,42 @@ MAX_DILATED_KERNEL = 2**26
 )
 def convolution(node: Node, x: Signal) -> Signal:
     """`Conv1D`, `Conv2D`, `Conv3D`"""
-    window, inputs, filters = (
-        Window.of(node.config),
-        node.config.size("nin"),
-        node.config.size("nout"),
-    )
-    bias = _take_bias(node, filters)
-    release = node.conversion.release
-    if window.rank == 1 and not release.is_before("1.0.0-M1", "the layout of 1D kernels"):
-        kernel = node.take(*window.size, inputs, filters)
-    else:
-        kernel = _space_first(node.take(filters, inputs, *window.size))
-    arguments = {"filters": filters, "kernel_regularizer": node.regularizer()}
-    x = _convolve(node, x, window, f"Conv{window.rank}D", [kernel, *bias], arguments)
+    window, weights = Window.of(node.config), pick(node.parameters(), "kernel", "bias")
+    arguments = {"filters": node.config.size("nout"), "kernel_regularizer": node.regularizer()}
+    x = _convolve(node, x, window, f"Conv{window.rank}D", weights, arguments)
     return shrink_mask(node, x, window) if window.rank == 1 else x
 
 
 @built_in("DepthwiseConvolution2D")
 def depthwise(node: Node, x: Signal) -> Signal:
     """`DepthwiseConv2D`"""
-    window, inputs = Window.of(node.config), node.config.size("nin")
-    multiplier = node.config.size("depthMultiplier")
-    bias = _take_bias(node, inputs * multiplier)
-    if node.conversion.release.is_before("1.0.0-beta3", "the layout of depthwise kernels"):
-        kernel = _space_first(node.take(multiplier, inputs, *window.size))
-    else:
-        kernel = node.take(*window.size, inputs, multiplier)
-    arguments = {"depth_multiplier": multiplier, "depthwise_regularizer": node.regularizer()}
-    return _convolve(node, x, window, "DepthwiseConv2D", [kernel, *bias], arguments)
+    weights = pick(node.parameters(), "kernel", "bias")
+    arguments = {
+        "depth_multiplier": node.config.size("depthMultiplier"),
+        "depthwise_regularizer": node.regularizer(),
+    }
+    return _convolve(node, x, Window.of(node.config), "DepthwiseConv2D", weights, arguments)
 
 
 @built_in("SeparableConvolution2D")
 def separable(node: Node, x: Signal) -> Signal:
     """`SeparableConv2D`"""
-    window, inputs, filters = (
-        Window.of(node.config),
-        node.config.size("nin"),
-        node.config.size("nout"),
-    )
-    multiplier = node.config.size("depthMultiplier")
-    bias = _take_bias(node, filters)
-    spatial = _space_first(node.take(multiplier, inputs, *window.size))
-    pointwise = _space_first(node.take(filters, multiplier * inputs, 1, 1))
+    weights = pick(node.parameters(), "depthwise_kernel", "pointwise_kernel", "bias")
     arguments = {
-        "filters": filters,
-        "depth_multiplier": multiplier,
+        "filters": node.config.size("nout"),
+        "depth_multiplier": node.config.size("depthMultiplier"),
         "depthwise_regularizer": node.regularizer(),
         "pointwise_regularizer": node.regularizer(),
     }
-    return _convolve(node, x, window, "SeparableConv2D", [spatial, pointwise, *bias], arguments)
+    return _convolve(node, x, Window.of(node.config), "SeparableConv2D", weights, arguments)
 
 
 @built_in("Deconvolution2D", "Deconvolution3D")
 def deconvolution(node: Node, x: Signal) -> Signal:
     """`Conv2DTranspose`, `Conv3DTranspose`"""
-    window, inputs, filters = (
-        Window.of(node.config),
-        node.config.size("nin"),
-        node.config.size("nout"),
-    )
-    bias = _take_bias(node, filters)
-    if window.rank == 2:
-        kernel = _space_first(node.take(inputs, filters, *window.size))
-    else:
-        kernel = node.take(*window.size, filters, inputs)
+    window, weights = Window.of(node.config), pick(node.parameters(), "kernel", "bias")
     if window.dilated:
-        kernel = _spread(node, kernel, window)
+        node.note("the gaps in a dilated deconvolution's kernel are trained too")
 
     # Keras would add cells where a stride exceeds the kernel, and ONNX export gets those wrong.
     # "same" needs them, so there they come from one more input cell, of zeros.
@@ -105,14 +72,14 @@ def deconvolution(node: Node, x: Signal) -> Signal:
     if any(map(sum, pads)):
         x = node.apply(stock_layer("ZeroPadding", pads), x, "pad")
     layer = getattr(keras.layers, f"Conv{window.rank}DTranspose")(
-        filters,
+        node.config.size("nout"),
         window.extent,
         window.strides,
         output_padding=0 if any(map(operator.gt, window.strides, window.extent)) else None,
         kernel_regularizer=node.regularizer(),
         **_shared_arguments(node),
     )
-    x = node.apply(layer, x, weights=[kernel, *bias])
+    x = node.apply(layer, x, weights=weights)
     if any(map(sum, cuts)):
         x = node.apply(stock_layer("Cropping", cuts), x, "crop")
     return _late_softmax(node, x)
@@ -172,23 +139,3 @@ def _shared_arguments(node: Node) -> dict[str, Any]:
 def _late_softmax(node: Node, x: Signal) -> Signal:
     """A softmax runs along DL4J's last axis, which need not be the channels."""
     return node.activate(x) if node.activation() == "softmax" else x
-
-
-def _take_bias(node: Node, size: int) -> list[Array]:
-    return [node.take(size)] if node.config.flag("hasBias", True) else []
-
-
-def _space_first(kernel: Array) -> Array:
-    """(a, b, *space) to (*space, b, a)."""
-    return np.ascontiguousarray(kernel.transpose(*range(2, kernel.ndim), 1, 0))
-
-
-def _spread(node: Node, kernel: Array, window: Window) -> Array:
-    """Write a dilation out as zeros: Keras cannot dilate a transposed convolution everywhere."""
-    shape = (*window.extent, *kernel.shape[-2:])
-    if math.prod(shape) > MAX_DILATED_KERNEL:
-        raise ValueError(f"Its dilated kernel is over the limit of {MAX_DILATED_KERNEL} values.")
-    spread = np.zeros(shape, kernel.dtype)
-    spread[tuple(slice(None, None, gap) for gap in window.dilation)] = kernel
-    node.note("the gaps in a dilated deconvolution's kernel are trained too")
-    return spread

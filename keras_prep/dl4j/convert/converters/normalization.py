@@ -1,12 +1,12 @@
 """Batch and local response normalization."""
 
 import keras
-import numpy as np
 
-from keras_prep.dl4j.convert.layouts import MAX_WINDOW, channel_axis
 from keras_prep.dl4j.convert.node import Node
 from keras_prep.dl4j.convert.registry import built_in
 from keras_prep.dl4j.convert.signal import Signal
+from keras_prep.dl4j.convert.weights import pick
+from keras_prep.dl4j.describe.layouts import MAX_WINDOW, channel_axis
 from keras_prep.dl4j.layers.local_response_normalization import LocalResponseNormalization
 
 
@@ -21,17 +21,14 @@ def batch_normalization(node: Node, x: Signal) -> Signal:
         raise ValueError("DL4J takes the batch axis of an NCW sequence for its channels here.")
     else:
         x = node.channels_last(x, x.rank, channel_axis(config, x.rank), size)
-    *weights, spread = (node.take(size) for _ in range(2 if locked else 4))
-    if config.flag("useLogStd", False):
-        with np.errstate(over="ignore"):
-            spread = (100.0 ** spread.astype("float64")).astype(spread.dtype)
+    weights = pick(node.parameters(), "gamma", "beta", "moving_mean", "moving_variance")
     layer = keras.layers.BatchNormalization(
         momentum=config.number("decay"),
         epsilon=config.number("eps"),
         center=not locked,
         scale=not locked,
     )
-    x = node.apply(layer, x, weights=[*weights, spread])
+    x = node.apply(layer, x, weights=weights)
     if not config.flag("minibatch", True):
         node.note("batch normalization keeps a moving average, not the last batch's statistics")
     gamma, beta = config.number("gamma", 1), config.number("beta", 0)

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import keras
 
-from keras_prep.dl4j.convert.layouts import Window, channel_axis
 from keras_prep.dl4j.convert.node import Node
 from keras_prep.dl4j.convert.registry import built_in
 from keras_prep.dl4j.convert.signal import Signal
+from keras_prep.dl4j.describe.layouts import Window, channel_axis
 from keras_prep.dl4j.layers.expect_whole_strides import ExpectWholeStrides
 from keras_prep.dl4j.layers.global_pooling import GlobalPooling
 from keras_prep.dl4j.layers.window_pooling import WindowPooling

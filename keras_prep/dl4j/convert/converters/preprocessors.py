@@ -6,11 +6,11 @@ from dataclasses import replace
 import keras
 
 from keras_prep import layers
-from keras_prep.dl4j.convert.layouts import channel_axis, image_shape
 from keras_prep.dl4j.convert.node import Node
 from keras_prep.dl4j.convert.registry import built_in
 from keras_prep.dl4j.convert.signal import Signal
 from keras_prep.dl4j.describe.config import MAX_INTEGER
+from keras_prep.dl4j.describe.layouts import channel_axis, image_shape
 from keras_prep.dl4j.layers.batch_standardize import BatchStandardize
 from keras_prep.dl4j.layers.binomial_sampling import BinomialSampling
 from keras_prep.dl4j.layers.reshape_batch import ReshapeBatch

@@ -1,17 +1,16 @@
 """Recurrent layers, in one direction or both."""
 
 from dataclasses import replace
-from typing import Any
 
 import keras
-import numpy as np
 
 from keras_prep import layers
-from keras_prep.dl4j.convert.layouts import channel_axis
 from keras_prep.dl4j.convert.node import Node
 from keras_prep.dl4j.convert.registry import built_in
 from keras_prep.dl4j.convert.signal import Signal
+from keras_prep.dl4j.convert.weights import pick
 from keras_prep.dl4j.describe.config import Config
+from keras_prep.dl4j.describe.layouts import channel_axis
 from keras_prep.dl4j.layers.layer_norm_rnn_cell import LayerNormRNNCell
 from keras_prep.dl4j.layers.peephole_lstm_cell import PeepholeLSTMCell
 from keras_prep.dl4j.layers.resetting_cell import ResettingCell
@@ -20,6 +19,7 @@ from keras_prep.typing import Tensor
 
 CELLS = ("LSTM", "GravesLSTM", "SimpleRnn")
 
+_WEIGHTS = ("kernel", "recurrent_kernel", "bias", "peephole_kernel", "gain")
 _STOCK_LAYERS = {
     keras.layers.LSTMCell: keras.layers.LSTM,
     keras.layers.SimpleRNNCell: keras.layers.SimpleRNN,
@@ -36,14 +36,16 @@ _MERGES = {
 def recurrent(node: Node, x: Signal, *, return_sequences: bool = True) -> Signal:
     """`LSTM`, `SimpleRNN`, or `RNN` with a cell of ours for peepholes, layer norm or a mask"""
     masked = _uses_mask(node, x)
-    layer, weights = _recurrent_layer(node, masked, return_sequences=return_sequences)
+    layer = _recurrent_layer(node, masked, return_sequences=return_sequences)
+    weights = pick(node.parameters(), *_WEIGHTS)
     return node.apply(layer, _prepare(node, x, masked), weights=weights)
 
 
 @built_in("GravesBidirectionalLSTM")
 def graves_bidirectional(node: Node, x: Signal) -> Signal:
     """`Bidirectional`, with our `PeepholeLSTMCell`"""
-    return _both_directions(node, node, x, "sum")
+    keys = (f"{direction}_{key}" for direction in ("forward", "backward") for key in _WEIGHTS)
+    return _both_directions(node, node, x, "sum", pick(node.parameters(), *keys))
 
 
 @built_in("Bidirectional")
@@ -52,8 +54,12 @@ def bidirectional(node: Node, x: Signal) -> Signal:
     forward, backward = node.config.child("fwd"), node.config.child("bwd")
     merge_mode, merge = _MERGES[node.config.choice("mode", _MERGES)]
     if forward.library_kind in CELLS and backward.library_kind == forward.library_kind:
-        nodes = replace(node, config=forward), replace(node, config=backward)
-        return _both_directions(*nodes, x, merge_mode)
+        nodes = (
+            replace(node, config=forward, prefix=node.prefix + "f"),
+            replace(node, config=backward, prefix=node.prefix + "b"),
+        )
+        weights = [array for each in nodes for array in pick(each.parameters(), *_WEIGHTS)]
+        return _both_directions(*nodes, x, merge_mode, weights)
 
     # Keras wraps only bare recurrent layers, so the two directions are spelled out.
     def flip(tensor: Tensor) -> Tensor:
@@ -61,9 +67,9 @@ def bidirectional(node: Node, x: Signal) -> Signal:
 
     axis = feature_axis(forward)
     x = node.channels_last(x, 3, axis)
-    first = node.convert(forward, x, role="forward")
+    first = node.convert(forward, x, role="forward", prefix=node.prefix + "f")
     second = replace(x, tensor=flip(x.tensor), mask=flip(x.mask))
-    second = node.convert(backward, second, role="backward")
+    second = node.convert(backward, second, role="backward", prefix=node.prefix + "b")
     if second.rank == 3:
         first, second = (node.channels_last(half, 3, axis) for half in (first, second))
         second = replace(second, tensor=flip(second.tensor))
@@ -82,15 +88,15 @@ def _uses_mask(node: Node, x: Signal) -> bool:
     return x.mask is not None and not ignores
 
 
-def _both_directions(forward: Node, backward: Node, x: Signal, merge_mode: str) -> Signal:
+def _both_directions(
+    forward: Node, backward: Node, x: Signal, merge_mode: str, weights: list[Array]
+) -> Signal:
     masked = _uses_mask(forward, x)
-    first, first_weights = _recurrent_layer(forward, masked, return_sequences=True)
-    second, second_weights = _recurrent_layer(
-        backward, masked, return_sequences=True, go_backwards=True
-    )
+    first = _recurrent_layer(forward, masked, return_sequences=True)
+    second = _recurrent_layer(backward, masked, return_sequences=True, go_backwards=True)
     layer = keras.layers.Bidirectional(first, merge_mode, backward_layer=second)
     x = _prepare(forward, x, masked)
-    return forward.apply(layer, x, weights=first_weights + second_weights)
+    return forward.apply(layer, x, weights=weights)
 
 
 def _prepare(node: Node, x: Signal, masked: bool) -> Signal:
@@ -102,7 +108,7 @@ def _prepare(node: Node, x: Signal, masked: bool) -> Signal:
     return replace(x, tensor=node.call(keras.layers.Concatenate(), features, "with_mask"))
 
 
-def _recurrent_layer(node: Node, masked: bool, **options: bool) -> tuple[keras.Layer, list[Array]]:
+def _recurrent_layer(node: Node, masked: bool, **options: bool) -> keras.Layer:
     arguments = {
         "units": node.config.size("nout"),
         "activation": node.activation(),
@@ -111,38 +117,13 @@ def _recurrent_layer(node: Node, masked: bool, **options: bool) -> tuple[keras.L
         "bias_regularizer": node.regularizer(bias=True),
     }
     if node.config.kind == "SimpleRnn":
-        cell_class, weights = _simple_cell(node)
+        normalized = node.config.flag("hasLayerNorm", False)
+        cell_class = LayerNormRNNCell if normalized else keras.layers.SimpleRNNCell
     else:
-        cell_class, weights = _lstm_cell(node)
+        cell_class = keras.layers.LSTMCell if node.config.kind == "LSTM" else PeepholeLSTMCell
         arguments["recurrent_activation"] = node.activation("gateActivationFn")
         arguments["unit_forget_bias"] = False
     if cell_class in _STOCK_LAYERS and not masked:
-        return _STOCK_LAYERS[cell_class](**arguments, **options), weights
+        return _STOCK_LAYERS[cell_class](**arguments, **options)
     cell = cell_class(**arguments)
-    return keras.layers.RNN(ResettingCell(cell) if masked else cell, **options), weights
-
-
-def _simple_cell(node: Node) -> tuple[Any, list[Array]]:
-    inputs, units = node.config.size("nin"), node.config.size("nout")
-    weights = [node.take(size, units, order="F") for size in (inputs, units)] + [node.take(units)]
-    if node.config.flag("hasLayerNorm", False):
-        return LayerNormRNNCell, [*weights, node.take(2, units)]
-    return keras.layers.SimpleRNNCell, weights
-
-
-def _lstm_cell(node: Node) -> tuple[Any, list[Array]]:
-    inputs, units = node.config.size("nin"), node.config.size("nout")
-    kernel = _keras_gate_order(node.take(inputs, 4 * units, order="F"))
-    recurrent_kernel = _keras_gate_order(node.take(units, 4 * units, order="F"))
-    if node.config.kind == "LSTM":
-        bias = _keras_gate_order(node.take(4 * units))
-        return keras.layers.LSTMCell, [kernel, recurrent_kernel, bias]
-    forget_gate, output_gate, input_gate = node.take(3, units)
-    peepholes = np.stack([input_gate, forget_gate, output_gate])
-    bias = _keras_gate_order(node.take(4 * units))
-    return PeepholeLSTMCell, [kernel, recurrent_kernel, bias, peepholes]
-
-
-def _keras_gate_order(weights: Array) -> Array:
-    candidate, forget_gate, output_gate, input_gate = np.split(weights, 4, axis=-1)
-    return np.concatenate([input_gate, forget_gate, candidate, output_gate], axis=-1)
+    return keras.layers.RNN(ResettingCell(cell) if masked else cell, **options)

@@ -5,11 +5,11 @@ from typing import Any
 
 import keras
 
-from keras_prep.dl4j.convert.layouts import channel_axis, spatial_rank
 from keras_prep.dl4j.convert.node import Node
 from keras_prep.dl4j.convert.registry import built_in
 from keras_prep.dl4j.convert.signal import Signal
 from keras_prep.dl4j.describe.config import Config
+from keras_prep.dl4j.describe.layouts import channel_axis, spatial_rank
 
 
 def stock_layer(family: str, amounts: Any) -> keras.Layer:

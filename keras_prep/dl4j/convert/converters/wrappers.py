@@ -8,11 +8,11 @@ import keras
 from keras_prep import layers
 from keras_prep.dl4j.convert.converters.preprocessors import fold_time, unfold_time
 from keras_prep.dl4j.convert.converters.recurrent import CELLS, feature_axis, recurrent
-from keras_prep.dl4j.convert.layouts import channel_axis
 from keras_prep.dl4j.convert.node import Node
 from keras_prep.dl4j.convert.registry import built_in
 from keras_prep.dl4j.convert.signal import Signal
 from keras_prep.dl4j.describe.config import Config
+from keras_prep.dl4j.describe.layouts import channel_axis
 from keras_prep.dl4j.layers.attach_mask import AttachMask
 from keras_prep.dl4j.layers.step_mask import StepMask
 

@@ -1,0 +1,321 @@
+"""Each class's parameters: their order in DL4J's flat vector, and their layout on both sides.
+
+Reading weights, reading an updater's state and writing a file all go by these descriptions.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+
+from keras_prep.dl4j.describe.config import Config
+from keras_prep.dl4j.describe.layouts import Window
+from keras_prep.dl4j.describe.release import LATEST, Release
+from keras_prep.dl4j.read.arrays import Array
+
+MAX_DILATED_KERNEL = 2**26
+
+# DL4J has candidate, forget, output, input; Keras has input, forget, candidate, output.
+_GATES = (3, 1, 0, 2)
+# DL4J has forget, output, input; our cell has input, forget, output.
+_PEEPHOLES = (2, 0, 1)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A stretch of the flat vector that becomes one Keras variable.
+
+    `to_keras` and `to_dl4j` only move values, so they serve gradients and an updater's state too.
+    `decode` and `encode` change the values, and do nothing except for a batch's variance.
+
+    Attributes:
+        name: DL4J's name. A `GravesLSTM`'s `RW` is two stretches with that one name.
+        key: The name of the Keras variable, which is unique within the layer.
+        shape: The shape in DL4J.
+        order: Whether DL4J stores that shape row by row (`"C"`) or column by column (`"F"`).
+        kind: A `"weight"` gets the layer's penalty and updater, a `"bias"` those for biases, a
+            `"plain"` parameter the updater alone, and a `"statistic"` neither.
+        axes: For each axis in Keras, the axis of `shape`; empty if they are the same.
+        blocks: For each equal block along `block_axis` in Keras, its place in DL4J.
+        dilation: The distance in Keras between the cells of the leading axes, with zeros between.
+        log_std: Whether DL4J holds this variance as the base-10 logarithm of its root.
+        added: What DL4J has added to each value.
+    """
+
+    name: str
+    key: str
+    shape: tuple[int, ...]
+    order: Literal["C", "F"] = "C"
+    kind: Literal["weight", "bias", "plain", "statistic"] = "weight"
+    axes: tuple[int, ...] = ()
+    blocks: tuple[int, ...] = ()
+    block_axis: int = -1
+    dilation: tuple[int, ...] = ()
+    log_std: bool = False
+    added: float = 0.0
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def encoded(self) -> bool:
+        """Whether `decode` rounds, so that `encode` may not give the same bits back."""
+        return self.log_std or bool(self.added)
+
+    def to_keras(self, stored: Array) -> Array:
+        """Lay out a flat stretch, or an array of `shape`, as the Keras variable is."""
+        array = stored.reshape(self.shape, order=self.order)
+        array = self._reorder(array.transpose(self.axes) if self.axes else array, self.blocks)
+        if not self.dilation:
+            return np.ascontiguousarray(array)
+        gaps = (*self.dilation, *(1,) * (array.ndim - len(self.dilation)))
+        shape = [(size - 1) * gap + 1 for size, gap in zip(array.shape, gaps, strict=True)]
+        if math.prod(shape) > MAX_DILATED_KERNEL:
+            raise ValueError(
+                f"Its dilated kernel is over the limit of {MAX_DILATED_KERNEL} values."
+            )
+        spread = np.zeros(shape, array.dtype)
+        spread[self._cells] = array
+        return spread
+
+    def to_dl4j(self, array: Array) -> Array:
+        """The inverse of `to_keras`: the flat stretch."""
+        array = self._reorder(array[self._cells], tuple(np.argsort(self.blocks)))
+        array = array.transpose(np.argsort(self.axes)) if self.axes else array
+        return array.ravel(self.order)
+
+    def decode(self, stored: Array) -> Array:
+        """DL4J's values as Keras's."""
+        if not self.encoded:
+            return stored
+        values = stored.astype("float64")
+        with np.errstate(over="ignore"):
+            return np.asarray((100**values if self.log_std else values) - self.added, stored.dtype)
+
+    def encode(self, array: Array) -> Array:
+        """Keras's values as DL4J's."""
+        if not self.encoded:
+            return array
+        values = array.astype("float64") + self.added
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log10(values) / 2 if self.log_std else values, array.dtype)
+
+    @property
+    def _cells(self) -> tuple[slice, ...]:
+        return tuple(slice(None, None, gap) for gap in self.dilation)
+
+    def _reorder(self, array: Array, blocks: tuple[int, ...]) -> Array:
+        if not blocks:
+            return array
+        parts = np.split(array, len(blocks), self.block_axis)
+        return np.concatenate([parts[place] for place in blocks], self.block_axis)
+
+
+Description = Callable[[Config, Release], Iterator[Parameter]]
+_DESCRIPTIONS: dict[str, Description] = {}
+
+
+def parameters_of(config: Config, release: Release = LATEST) -> list[Parameter]:
+    """The parameters of one of DL4J's own layers, wrapped ones included, in the vector's order."""
+    description = _DESCRIPTIONS.get(config.library_kind or "")
+    return [] if description is None else list(description(config, release))
+
+
+def _describes(*kinds: str) -> Callable[[Description], Description]:
+    def register(description: Description) -> Description:
+        _DESCRIPTIONS.update(dict.fromkeys(kinds, description))
+        return description
+
+    return register
+
+
+def _sizes(config: Config) -> tuple[int, int]:
+    return config.size("nin"), config.size("nout")
+
+
+def _bias(config: Config, size: int, default: bool = True) -> Iterator[Parameter]:
+    if config.flag("hasBias", default):
+        yield Parameter("b", "bias", (size,), kind="bias")
+
+
+def _affine(name: str, inputs: int, units: int) -> Iterator[Parameter]:
+    yield Parameter(f"{name}W", f"{name}_kernel", (inputs, units), "F")
+    yield Parameter(f"{name}b", f"{name}_bias", (units,), kind="bias")
+
+
+def _space_first(name: str, key: str, *shape: int) -> Parameter:
+    """A kernel that is (a, b, *space) in DL4J and (*space, b, a) in Keras."""
+    return Parameter(name, key, shape, axes=(*range(2, len(shape)), 1, 0))
+
+
+@_describes("DenseLayer", "OutputLayer", "RnnOutputLayer")
+def _dense(config: Config, release: Release) -> Iterator[Parameter]:
+    inputs, units = _sizes(config)
+    yield Parameter("W", "kernel", (inputs, units), "F")
+    yield from _bias(config, units)
+    if config.flag("hasLayerNorm", False):
+        yield Parameter("g", "gamma", (units,))
+
+
+@_describes("CenterLossOutputLayer")
+def _center_loss(config: Config, release: Release) -> Iterator[Parameter]:
+    inputs, units = _sizes(config)
+    yield Parameter("W", "kernel", (inputs, units), "F")
+    yield Parameter("b", "bias", (units,), kind="bias")  # stored even without hasBias
+    yield Parameter("cL", "centers", (units, inputs), kind="statistic")
+
+
+@_describes("AutoEncoder")
+def _autoencoder(config: Config, release: Release) -> Iterator[Parameter]:
+    yield from _dense(config, release)
+    yield Parameter("vb", "visible_bias", (config.size("nin"),), kind="plain")
+
+
+@_describes("VariationalAutoencoder")
+def _variational_autoencoder(config: Config, release: Release) -> Iterator[Parameter]:
+    inputs, latent = _sizes(config)
+    encoder = [inputs, *config.integers("encoderLayerSizes", minimum=1)]
+    decoder = [latent, *config.integers("decoderLayerSizes", minimum=1)]
+    for index, sizes in enumerate(pairwise(encoder)):
+        yield from _affine(f"e{index}", *sizes)
+    yield from _affine("pZXMean", encoder[-1], latent)
+    yield from _affine("pZXLogStd2", encoder[-1], latent)
+    for index, sizes in enumerate(pairwise(decoder)):
+        yield from _affine(f"d{index}", *sizes)
+    yield from _affine(
+        "pXZ", decoder[-1], distribution_size(config.child("outputDistribution"), inputs)
+    )
+
+
+def distribution_size(distribution: Config, size: int) -> int:
+    """The number of values that describe a reconstruction of `size` values."""
+    kind = (distribution.library_kind or "").removesuffix("ReconstructionDistribution")
+    if kind == "Composite":
+        parts = distribution.children("reconstructionDistributions")
+        return sum(map(distribution_size, parts, distribution.integers("distributionSizes")))
+    if kind not in ("Gaussian", "Bernoulli", "Exponential", "LossFunctionWrapper", "LossWrapper"):
+        raise ValueError(f"The distribution {distribution.java_class!r} is not supported.")
+    return 2 * size if kind == "Gaussian" else size
+
+
+@_describes("EmbeddingLayer", "EmbeddingSequenceLayer")
+def _embedding(config: Config, release: Release) -> Iterator[Parameter]:
+    count, size = _sizes(config)
+    yield Parameter("W", "embeddings", (count, size), "F")
+    yield from _bias(config, size, default=config.kind == "EmbeddingLayer")
+
+
+@_describes("ElementWiseMultiplicationLayer")
+def _element_wise(config: Config, release: Release) -> Iterator[Parameter]:
+    yield Parameter("W", "kernel", (config.size("nin"),))
+    yield Parameter("b", "bias", (config.size("nin"),), kind="bias")
+
+
+@_describes("PReLULayer")
+def _prelu(config: Config, release: Release) -> Iterator[Parameter]:
+    shared = config.integers("sharedAxes", minimum=1) if config.has("sharedAxes") else ()
+    sizes = enumerate(config.integers("inputShape", minimum=1), 1)
+    yield Parameter("W", "alpha", tuple(1 if axis in shared else n for axis, n in sizes), "F")
+
+
+@_describes(
+    "Convolution1DLayer", "Convolution1D", "ConvolutionLayer", "Convolution2D", "Convolution3D"
+)
+def _convolution(config: Config, release: Release) -> Iterator[Parameter]:
+    window, (inputs, filters) = Window.of(config), _sizes(config)
+    yield from _bias(config, filters)
+    if window.rank == 1 and not release.is_before("1.0.0-M1", "the layout of 1D kernels"):
+        yield Parameter("W", "kernel", (*window.size, inputs, filters))
+    else:
+        yield _space_first("W", "kernel", filters, inputs, *window.size)
+
+
+@_describes("DepthwiseConvolution2D")
+def _depthwise(config: Config, release: Release) -> Iterator[Parameter]:
+    size, inputs = Window.of(config).size, config.size("nin")
+    multiplier = config.size("depthMultiplier")
+    yield from _bias(config, inputs * multiplier)
+    if release.is_before("1.0.0-beta3", "the layout of depthwise kernels"):
+        yield _space_first("W", "kernel", multiplier, inputs, *size)
+    else:
+        yield Parameter("W", "kernel", (*size, inputs, multiplier))
+
+
+@_describes("SeparableConvolution2D")
+def _separable(config: Config, release: Release) -> Iterator[Parameter]:
+    size, (inputs, filters) = Window.of(config).size, _sizes(config)
+    multiplier = config.size("depthMultiplier")
+    yield from _bias(config, filters)
+    yield _space_first("W", "depthwise_kernel", multiplier, inputs, *size)
+    yield _space_first("pW", "pointwise_kernel", filters, multiplier * inputs, 1, 1)
+
+
+@_describes("Deconvolution2D", "Deconvolution3D")
+def _deconvolution(config: Config, release: Release) -> Iterator[Parameter]:
+    window, (inputs, filters) = Window.of(config), _sizes(config)
+    yield from _bias(config, filters)
+    if window.rank == 2:
+        kernel = _space_first("W", "kernel", inputs, filters, *window.size)
+    else:
+        kernel = Parameter("W", "kernel", (*window.size, filters, inputs))
+    # Keras cannot dilate a transposed convolution on every backend.
+    yield replace(kernel, dilation=window.dilation) if window.dilated else kernel
+
+
+@_describes("BatchNormalization")
+def _batch_normalization(config: Config, release: Release) -> Iterator[Parameter]:
+    shape, log_std = (config.size("nout"),), config.flag("useLogStd", False)
+    if not config.flag("lockGammaBeta", False):
+        yield Parameter("gamma", "gamma", shape, kind="plain")
+        yield Parameter("beta", "beta", shape, kind="plain")
+    yield Parameter("mean", "moving_mean", shape, kind="statistic")
+    name = "log10stdev" if log_std else "var"
+    yield Parameter(name, "moving_variance", shape, kind="statistic", log_std=log_std)
+
+
+@_describes("SimpleRnn")
+def _simple_rnn(config: Config, release: Release) -> Iterator[Parameter]:
+    inputs, units = _sizes(config)
+    yield Parameter("W", "kernel", (inputs, units), "F")
+    yield Parameter("RW", "recurrent_kernel", (units, units), "F")
+    yield Parameter("b", "bias", (units,), kind="bias")
+    if config.flag("hasLayerNorm", False):
+        yield Parameter("g", "gain", (2, units))
+
+
+@_describes("LSTM", "GravesLSTM")
+def _lstm(config: Config, release: Release) -> Iterator[Parameter]:
+    inputs, units = _sizes(config)
+    yield Parameter("W", "kernel", (inputs, 4 * units), "F", blocks=_GATES)
+    yield Parameter("RW", "recurrent_kernel", (units, 4 * units), "F", blocks=_GATES)
+    if config.kind != "LSTM":
+        yield Parameter("RW", "peephole_kernel", (3, units), blocks=_PEEPHOLES, block_axis=0)
+    yield Parameter("b", "bias", (4 * units,), kind="bias", blocks=_GATES)
+
+
+@_describes("GravesBidirectionalLSTM")
+def _graves_bidirectional(config: Config, release: Release) -> Iterator[Parameter]:
+    for suffix, direction in (("F", "forward"), ("B", "backward")):
+        for each in _lstm(config, release):
+            yield replace(each, name=each.name + suffix, key=f"{direction}_{each.key}")
+
+
+@_describes("Bidirectional")
+def _bidirectional(config: Config, release: Release) -> Iterator[Parameter]:
+    for field, direction in (("fwd", "forward"), ("bwd", "backward")):
+        for each in parameters_of(config.child(field), release):
+            yield replace(each, name=field[0] + each.name, key=f"{direction}_{each.key}")
+
+
+@_describes(
+    *("FrozenLayer", "FrozenLayerWithBackprop", "FrozenVertex"),
+    *("LastTimeStep", "MaskZeroLayer", "TimeDistributed"),
+)
+def _wrapper(config: Config, release: Release) -> Iterator[Parameter]:
+    yield from parameters_of(
+        config.child("layer" if config.has("layer") else "underlying"), release
+    )
