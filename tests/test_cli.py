@@ -1,6 +1,10 @@
+import contextlib
 import json
 import re
 import shutil
+import signal
+import textwrap
+import warnings
 import zipfile
 from pathlib import Path
 
@@ -10,9 +14,11 @@ import pytest
 from keras import layers
 
 from keras_prep import MaskZero, cli, dl4j
+from tests.dl4j.recordings import Recording
 from tests.support import assert_close, random
 
-NETWORKS = Path(__file__).parent / "oracle" / "recordings" / "networks"
+ORACLE = Path(__file__).parent / "oracle"
+NETWORKS = ORACLE / "recordings" / "networks"
 
 
 @pytest.fixture(autouse=True)
@@ -49,7 +55,7 @@ def save(*stack, shape=(None, 4)):
     return "model.keras"
 
 
-@pytest.mark.parametrize("command", [[], ["convert"], ["inspect"], ["check"]])
+@pytest.mark.parametrize("command", [[], ["convert"], ["inspect"], ["verify"], ["check"]])
 def test_help(run, command):
     status, out, _ = run(*command, "--help")
     assert status == 0
@@ -118,10 +124,134 @@ def test_a_file_that_appears_during_the_conversion_is_kept(run, monkeypatch):
     assert "--force" in err
 
 
-def test_warnings_are_plain_lines(run):
-    status, _, err = run("convert", NETWORKS / "updater_per_layer.zip", "net.keras")
-    assert status == 0
-    assert err.startswith("keras-prep: warning: ")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("fate", ["raised", "swallowed", "turned into an error"])
+def test_a_signal_leaves_the_old_file_and_nothing_else(run, monkeypatch, number, fate):
+    def save(self, path):
+        Path(path).write_text("new")
+        try:
+            signal.raise_signal(number)
+        except KeyboardInterrupt:
+            signal.raise_signal(number)  # an impatient second one, during a clean-up
+            if fate == "raised":
+                raise
+            if fate != "swallowed":
+                raise RuntimeError("cannot save") from None
+
+    Path("net.keras").write_text("precious")
+    monkeypatch.setattr(keras.Model, "save", save)
+    handler = signal.getsignal(number)
+    assert run("convert", "net.zip", "net.keras", "--force", "--no-compile")[:2] == (
+        128 + number,
+        "",
+    )
+    assert (files(), Path("net.keras").read_text()) == (["net.keras", "net.zip"], "precious")
+    assert signal.getsignal(number) is handler
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize(
+    ("command", "status"), [("convert net.zip a.keras", 0), ("inspect net.zip", 2)]
+)
+def test_a_full_standard_output_fails_only_a_command_whose_job_is_to_print(run, command, status):
+    with open("/dev/full", "w") as full, contextlib.redirect_stdout(full):  # Closing flushes again.
+        found, _, err = run(*command.split())
+    assert (found, "No space left" in err) == (status, True)
+    assert ("Wrote a.keras" in err) == zipfile.is_zipfile("a.keras") == (status == 0)
+
+
+@pytest.mark.filterwarnings("always")
+@pytest.mark.parametrize(
+    ("messages", "printed"),
+    [
+        (["One.", "One."], "keras-prep: warning: One.\n"),
+        (["One:\n  a", "Two."], "keras-prep: 2 warnings:\n- One:\n    a\n- Two.\n"),
+    ],
+)
+def test_warnings_are_listed(run, monkeypatch, messages, printed):
+    def load_model(path, **options):
+        for message in messages:
+            warnings.warn(message, stacklevel=1)
+        raise ValueError("Bad.")
+
+    monkeypatch.setattr(dl4j, "load_model", load_model)
+    assert run("convert", "net.zip", "net.keras")[2] == f"{printed}keras-prep: error: Bad.\n"
+
+
+def record(name, **changes):
+    """Write one of DL4J's recordings as a .npz file, and return the arguments that verify it."""
+    recording = Recording(name)
+    found = {"input": recording.arrays("inputs"), "mask": recording.arrays("masks")}
+    arrays = {
+        f"{kind}_{index}": array
+        for kind, each in {**found, "output": recording.outputs}.items()
+        for index, array in enumerate(each)
+    }
+    arrays |= {key: change(arrays.get(key)) for key, change in changes.items()}
+    np.savez("recording.npz", **{key: array for key, array in arrays.items() if array is not None})
+    return "verify", recording.path, "recording.npz"
+
+
+def test_verify_reads_what_the_java_lines_of_the_docs_wrote(run):
+    name = "normalizer_standardize_labels.zip"
+    arguments = "verify", NETWORKS / name, ORACLE / "recordings" / "verify" / name
+    status, out, _ = run(*arguments)
+    assert (status, "OK" in out) == (0, True)
+    assert run(*arguments, "--no-normalize")[0] == 1
+
+
+def test_the_oracle_runs_the_java_lines_of_the_docs():
+    source = (ORACLE / "src/main/java/oracle/saved/DocsExamples.java").read_text()
+    page = (ORACLE.parents[1] / "docs" / "command-line.md").read_text()
+    (lines,) = re.findall(r"(?ms)^```java\n(.*?)^```", page)
+    assert textwrap.indent(lines, 8 * " ") in source
+
+
+@pytest.mark.parametrize("name", ["graph_mixed_inputs", "mask_embedding_sequence", "mask_outputs"])
+def test_verify_takes_several_arrays_and_masks(run, name):
+    status, out, _ = run(*record(name))
+    assert (status, out.count("largest difference")) == (0, len(Recording(name).outputs))
+
+
+def test_verify_prints_the_difference_and_holds_it_to_the_tolerance(run):
+    arguments = record("updater_adam", output_0=lambda y: y + 2e-3 * (y == y.min()))
+    status, out, _ = run(*arguments)
+    assert (status, "is 2.0e-03" in out, "FAILED" in out) == (1, True, True)
+    assert run(*arguments, "--tolerance", "3e-3")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("changes", "status", "message"),
+    [
+        ({"output_0": lambda y: np.where(y == y.min(), np.nan, y)}, 1, "is nan"),
+        ({"output_0": lambda y: np.where(y == y.min(), np.inf, y)}, 1, "is inf"),
+        ({"output_0": lambda y: y[:1]}, 1, "but DL4J's was (1,"),
+        ({"output_0": lambda y: y * np.nan}, 2, "no finite number"),
+        ({"output_0": lambda y: None}, 2, "no array named output_0"),
+        ({"output_1": lambda _: np.ones((1, 1))}, 2, "the recording has 2"),
+        ({"input_1": lambda _: np.ones((1, 1))}, 2, "the recording has 2"),
+        ({"input_0": lambda x: x[:0]}, 2, "should be a batch"),
+        ({"input_0": lambda x: x[:, :1]}, 2, "the file implies"),
+        ({"input_0": lambda x: x.astype(object)}, 2, "not a usable recording"),
+        ({"mask_3": lambda _: np.ones((1, 1))}, 2, "no input_3"),
+    ],
+)
+def test_verify_does_not_pass_a_wrong_recording(run, changes, status, message):
+    found, out, err = run(*record("updater_adam", **changes))
+    assert (found, message in out + err) == (status, True)
+
+
+def test_verify_takes_the_release_from_the_recording_only_when_it_is_asked_for(run, monkeypatch):
+    def load_model(path, *, dl4j_version, **options):
+        if dl4j_version != "1.0.0-M1":
+            raise dl4j.MissingFactError("Pass dl4j_version.", "dl4j_version")
+        return original(path, **options)
+
+    assert run(*record("updater_adam", version=lambda _: "0.7.1"))[0] == 0
+    original = dl4j.load_model
+    monkeypatch.setattr(dl4j, "load_model", load_model)
+    assert "--dl4j-version" in run(*record("updater_adam"))[2]
+    assert run(*record("updater_adam", version=lambda _: "1.0.0-M1"))[0] == 0
 
 
 def test_inspect(run):
@@ -192,6 +322,10 @@ def test_a_missing_fact_names_its_flag(run, monkeypatch):
         ("inspect folder.keras", "folder.keras"),
         ("inspect text.keras", "zip"),
         ("inspect a\x1b[2J.zip", r"a\x1b[2J.zip"),
+        ("verify net.zip absent.npz", "absent.npz"),
+        ("verify net.zip text.keras", "text.keras is not a usable recording"),
+        ("verify net.zip net.zip", "no array named input_0"),
+        ("verify net.zip net.zip --tolerance nan", "such as 1e-4"),
         ("check absent.keras", "absent.keras"),
         ("check net.zip", "keras-prep convert"),
         ("check text.keras", "not a .keras file"),
