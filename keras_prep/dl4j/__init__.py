@@ -2,7 +2,7 @@
 
 A file goes through three stages: `read` unpacks the archive, `describe` makes one description of
 the network from any version's JSON, and `convert` builds the model. `layers` holds the Keras
-classes that only loaded networks need.
+classes that only loaded networks need, and `write` is the way back.
 """
 
 from keras_prep.dl4j.convert.node import Node
@@ -12,6 +12,7 @@ from keras_prep.dl4j.describe.config import Config
 from keras_prep.dl4j.errors import MissingFactError, TrainingWarning, UnsupportedError
 from keras_prep.dl4j.loader import load_model
 from keras_prep.dl4j.report import ModelReport, inspect_model
+from keras_prep.dl4j.saver import save_model
 
 __all__ = [
     "Config",
@@ -24,4 +25,5 @@ __all__ = [
     "converter",
     "inspect_model",
     "load_model",
+    "save_model",
 ]

@@ -10,6 +10,7 @@ from keras_prep.dl4j.convert.training import compile_model
 from keras_prep.dl4j.describe.network import describe
 from keras_prep.dl4j.errors import TrainingWarning, UnsupportedError
 from keras_prep.dl4j.read.archive import Source, open_archive
+from keras_prep.dl4j.write.origin import remember
 
 
 def load_model(
@@ -63,6 +64,7 @@ def load_model(
         for vertex in network.vertices:
             assembly.add_vertex(vertex)
         model = assembly.finish()
+        remember(model, assembly.conversion, archive)
     folded = assembly.conversion.time_in_batch
     if names := [out.vertex.name for out in assembly.outputs if out.signal.tensor.name in folded]:
         warnings.warn(

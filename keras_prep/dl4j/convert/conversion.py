@@ -92,4 +92,5 @@ def flat_values(parameter: Parameter, array: Array, stored: Array | None = None)
     flat = parameter.to_dl4j(array)
     if stored is None:
         return parameter.encode(flat)
-    return np.where(parameter.decode(stored) == flat, stored, parameter.encode(flat))
+    same = parameter.decode(stored.astype(flat.dtype)) == flat
+    return np.where(same, stored, parameter.encode(flat))

@@ -12,6 +12,7 @@ from keras_prep.dl4j.convert.input_layout import InputLayout
 from keras_prep.dl4j.convert.node import Node
 from keras_prep.dl4j.convert.signal import Signal, axis_order
 from keras_prep.dl4j.errors import MissingFactError
+from keras_prep.dl4j.layers.dl4j_input import DL4JInput
 from keras_prep.dl4j.layers.given_mask import GivenMask
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import differ
@@ -94,7 +95,8 @@ def make_input(
     name = node.conversion.names.claim(node.name)
     if keyword.iskeyword(name):  # "in" is common, and a SavedModel makes it a parameter's name
         name = node.conversion.names.fresh(f"{name}_")
-    return Signal(keras.Input(shape, dtype=dtype, name=name), axes, axis)
+    input_class = keras.layers.InputLayer if node.conversion.inputs else DL4JInput
+    return Signal(input_class(shape=shape, dtype=dtype, name=name).output, axes, axis)
 
 
 def add_mask_input(node: Node, x: Signal, layout: InputLayout | None) -> tuple[Signal, Tensor]:

@@ -84,9 +84,13 @@ class Parameter:
 
     def to_dl4j(self, array: Array) -> Array:
         """The inverse of `to_keras`: the flat stretch."""
+        return self.in_dl4j_order(array).ravel()
+
+    def in_dl4j_order(self, array: Array) -> Array:
+        """An array whose C order is the flat stretch; where possible, a view of `array`."""
         array = self._reorder(array[self._cells], tuple(np.argsort(self.blocks)))
         array = array.transpose(np.argsort(self.axes)) if self.axes else array
-        return array.ravel(self.order)
+        return array.T if self.order == "F" else array
 
     def decode(self, stored: Array) -> Array:
         """DL4J's values as Keras's."""

@@ -21,6 +21,7 @@ MAX_CONFIGURATION_BYTES = 2**25
 MAX_NORMALIZER_BYTES = 2**26
 
 _CONFIGURATION = "configuration.json"
+_LEARNED = ("coefficients.bin", "updaterState.bin", "updater.bin")
 _ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
 _OTHER_FORMATS = {
     "model.weights.h5": "This is a Keras file; open it with keras.saving.load_model.",
@@ -45,9 +46,9 @@ class Archive:
             missing = f"The archive has no {_CONFIGURATION}; its entries start with {entries}."
             raise ValueError(f"Not a DL4J model. {hints[0] if hints else missing}")
         self._entries = {
-            path.name: entry
+            str(path.relative_to(folders[0])): entry
             for path, entry in zip(paths, zipped.infolist(), strict=True)
-            if path.parent == folders[0]
+            if path.is_relative_to(folders[0]) and not entry.is_dir()
         }
 
     def configuration(self) -> Any:
@@ -80,6 +81,19 @@ class Archive:
         except ValueError as error:
             advice = "Pass normalize=False to load the network without it."
             raise ValueError(f"{error} {advice}") from None
+
+    def descriptive_entries(self) -> tuple[dict[str, bytes], list[str]]:
+        """The bytes of the entries that training leaves alone, and the names of unreadable ones."""
+        found, lost, room = {}, [], MAX_CONFIGURATION_BYTES + MAX_NORMALIZER_BYTES
+        for name in self._entries:
+            if name not in _LEARNED:
+                try:
+                    stream = self._open(name, room)
+                    room -= stream.remaining
+                    found[name] = stream.read(stream.remaining)
+                except (ValueError, OSError, *_ZIP_FAULTS):
+                    lost.append(name)
+        return found, lost
 
     def _open(self, name: str, limit: int | None = None) -> JavaStream:
         if name not in self._entries:

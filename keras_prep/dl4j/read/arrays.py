@@ -14,7 +14,7 @@ Array = NDArray[Any]
 MAX_RANK = 32
 MAX_ELEMENTS = 2**31 - 1  # what one Java array holds
 
-_COUNT_FORMATS = {
+COUNT_FORMATS = {
     "JAVACPP": "i",
     "HEAP": "i",
     "DIRECT": "i",
@@ -22,8 +22,8 @@ _COUNT_FORMATS = {
     "MIXED_DATA_TYPES": "q",
 }
 _INDEX_TYPES = {"INT": ">i4", "LONG": ">i8"}
-_DATA_TYPES = {"FLOAT": ">f4", "DOUBLE": ">f8", "HALF": ">f2"}
-_CHUNK_ELEMENTS = 2**18
+DATA_TYPES = {"FLOAT": ">f4", "DOUBLE": ">f8", "HALF": ">f2"}
+CHUNK_ELEMENTS = 2**18
 
 
 class JavaStream:
@@ -74,7 +74,7 @@ def read_header(stream: JavaStream) -> Header:
     if count < 4 or count != 2 * info[0] + 4:
         raise ValueError(f"{stream.name} has damaged shape information: {info}.")
     rank = info[0]
-    mode, count, dtype = _read_buffer_start(stream, _DATA_TYPES, MAX_ELEMENTS)
+    mode, count, dtype = _read_buffer_start(stream, DATA_TYPES, MAX_ELEMENTS)
     header = Header(tuple(info[1 : 1 + rank]), tuple(info[1 + rank : 1 + 2 * rank]), dtype, mode)
     if min(header.shape, default=0) < 0 or header.size != count or not _is_dense(header):
         raise ValueError(
@@ -116,7 +116,7 @@ class Parameters:
         result = np.empty(shape, dtype)
         # Column-major data is the row-major data of the transpose.
         target = result.T if order == "F" and result.ndim > 1 else result.reshape(-1)
-        rows = max(1, _CHUNK_ELEMENTS * len(target) // max(size, 1))
+        rows = max(1, CHUNK_ELEMENTS * len(target) // max(size, 1))
         if rows >= len(target):
             _fill(target, self._read(size))
             return result
@@ -133,8 +133,8 @@ class Parameters:
 
     def skip(self, size: int) -> None:
         self._claim(size)
-        for start in range(0, size, _CHUNK_ELEMENTS):
-            self._read(min(_CHUNK_ELEMENTS, size - start))
+        for start in range(0, size, CHUNK_ELEMENTS):
+            self._read(min(CHUNK_ELEMENTS, size - start))
 
     def expect_end(self) -> None:
         if self.taken != self.count:
@@ -171,9 +171,9 @@ def _read_buffer_start(
     stream: JavaStream, types: dict[str, str], limit: int
 ) -> tuple[str, int, np.dtype[Any]]:
     mode = stream.text()
-    if mode not in _COUNT_FORMATS:
+    if mode not in COUNT_FORMATS:
         raise ValueError(f"{stream.name} is not an ND4J array: it starts with {mode[:20]!r}.")
-    count = stream.value(_COUNT_FORMATS[mode])
+    count = stream.value(COUNT_FORMATS[mode])
     if not 0 <= count <= limit:
         raise ValueError(f"{stream.name} declares {count} values; the limit is {limit}.")
     type_name = stream.text()
