@@ -36,7 +36,7 @@ def load_model(
             inputs.
         normalize: Whether a normalizer in the file becomes part of the model, which then takes
             raw features and, if the normalizer was fitted to labels too, returns raw labels.
-        compile: Whether to carry over the loss and the optimizer's settings. What cannot be
+        compile: Whether to carry over the loss, the updaters and their state. What cannot be
             carried over is named in one `TrainingWarning`.
         dl4j_version: The release that saved the file, such as `"1.0.0-beta7"`. Needed only if
             the layout of a layer's weights depends on it and the file does not show it.
@@ -63,8 +63,10 @@ def load_model(
         assembly.add_inputs(input_shape, masks)
         for vertex in network.vertices:
             assembly.add_vertex(vertex)
-        model = assembly.finish()
+        model, differences = assembly.finish(), None
         remember(model, assembly.conversion, archive)
+        if compile:
+            model, differences = compile_model(model, assembly, archive)
     folded = assembly.conversion.time_in_batch
     if names := [out.vertex.name for out in assembly.outputs if out.signal.tensor.name in folded]:
         warnings.warn(
@@ -73,6 +75,6 @@ def load_model(
             "another order than DL4J's, and fit and evaluate need one label for each example.",
             stacklevel=2,
         )
-    if compile and (differences := compile_model(model, assembly)):
+    if differences:
         warnings.warn(differences, TrainingWarning, stacklevel=2)
     return model

@@ -15,11 +15,6 @@ from tests.support import assert_close, random, to_numpy
 pytestmark = quiet
 
 NOT_CARRIED = {
-    "updater_nadam": "Nadam",
-    "updater_per_layer": "first layer's updater",
-    "updater_weight_decay": "WeightDecay is left out",
-    "updater_adabelief": "Adam replaces the updater AdaBelief",
-    "loss_center": "centre loss",
     "dropout_kinds": "weight noise",
     "dense_variational": "pretraining",
 }
@@ -61,9 +56,7 @@ def test_three_steps_end_where_dl4js_did(name):
         model = recording.load()
     for _ in range(3):
         model.train_on_batch(recording.inputs, unwrap(recording.arrays("labels")))
-    # These two add their epsilon at another place than Keras's.
-    tolerance = 3e-4 if name in ("updater_adagrad", "updater_rmsprop") else 1e-5
-    assert_close(model(recording.inputs), recording.arrays("trained_outputs"), tolerance)
+    assert_close(model(recording.inputs), recording.arrays("trained_outputs"), 1e-5)
 
 
 @pytest.mark.parametrize(("name", "text"), NOT_CARRIED.items())
@@ -76,7 +69,7 @@ def test_what_does_not_carry_over_is_named_in_one_warning(name, text):
 def test_without_compiling_there_is_no_warning():
     with warnings.catch_warnings():
         warnings.simplefilter("error", dl4j.TrainingWarning)
-        assert not Recording("updater_nadam").load(compile=False).compiled
+        assert not Recording("dropout_kinds").load(compile=False).compiled
 
 
 def test_a_masked_network_trains_with_fit():
@@ -151,11 +144,10 @@ def test_a_schedule_goes_on_from_where_dl4j_stopped(kind, fields, rate_at):
         return dl4j.load_model(files.model_file(configuration, random(2))).optimizer
 
     optimizer = load("ITERATION")
-    for step in (0, 1, 7):
-        optimizer.iterations.assign(step)
+    for step in range(8):
         assert float(optimizer.learning_rate) == pytest.approx(rate_at(3 + step), rel=1e-5)
-    with pytest.warns(dl4j.TrainingWarning, match="count no epochs"):
-        assert to_numpy(load("EPOCH").learning_rate) == pytest.approx(rate_at(5), rel=1e-5)
+        optimizer.iterations.assign_add(1)
+    assert to_numpy(load("EPOCH").learning_rate) == pytest.approx(rate_at(5), rel=1e-5)
 
 
 def trained_layer(kind, activation="Identity", loss=None, **fields):

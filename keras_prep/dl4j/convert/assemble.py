@@ -68,6 +68,7 @@ class Assembly:
         release = Release.of(network, parameters.header, dl4j_version)
         self.conversion = Conversion(network, parameters, release, names, for_training)
         self.signals: dict[str, Signal] = {}
+        self.given: list[Signal] = []  # the data inputs, as the model takes them
         self.outputs: list[Output] = []
         self._network = network
         self._normalizer = normalizer or Normalizer("none", {})
@@ -95,6 +96,7 @@ class Assembly:
             with self._blaming(name, "input"):
                 x = make_input(node, layout, given.get(name), self._channels_last)
                 self._inputs.append(x.tensor)
+                self.given.append(x)
                 if masks:
                     x, mask = add_mask_input(node, x, layout)
                     mask_inputs += [] if mask is None else [mask]

@@ -26,7 +26,7 @@ class Conversion:
     names: Names
     for_training: bool = False
     inputs: dict[str, Signal] = field(default_factory=dict)
-    trained: list["Part"] = field(default_factory=list)
+    trained: dict[keras.Layer, "Part"] = field(default_factory=dict)
     slots: list["Slot"] = field(default_factory=list)  # the whole flat vector, front to back
     unplaced: list[tuple[Array, "Slot"]] = field(default_factory=list)  # taken, not yet in a layer
     notes: dict[str, list[str]] = field(default_factory=dict)

@@ -126,7 +126,7 @@ class Node(Part):
         if self.frozen or self.cut_off:
             layer.trainable = False
         elif weights:
-            self.conversion.trained.append(self)
+            self.conversion.trained[layer] = self
         return tensor
 
     def convert(self, config: Config, *inputs: Signal, **changes: Any) -> Signal:

@@ -1,123 +1,208 @@
-"""One Keras optimizer for DL4J's updaters."""
+"""DL4J's updaters and their state as one optimizer."""
 
+from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 import keras
-from keras import optimizers
 
-from keras_prep.dl4j.convert.conversion import Conversion
+from keras_prep.dl4j.convert import regularization
+from keras_prep.dl4j.convert.conversion import Conversion, Part, Slot
+from keras_prep.dl4j.convert.schedules import is_comparable, scheduled, under_policy
 from keras_prep.dl4j.describe.config import Config
+from keras_prep.dl4j.describe.parameters import Parameter
 from keras_prep.dl4j.layers.schedule import DL4JSchedule
+from keras_prep.dl4j.read.arrays import Parameters
+from keras_prep.dl4j.training.optimizer import DL4JOptimizer
+from keras_prep.dl4j.training.rule import NORMALIZATIONS, Amount, Rule
+from keras_prep.dl4j.training.state import read_state, state_size
+from keras_prep.dl4j.training.updaters import UPDATERS
 
 _OLD_FIELDS = {"adamMeanDecay": "beta1", "adamVarDecay": "beta2"}
 _OLD_FIELDS |= {key: key for key in ("learningRate", "momentum", "rho", "rmsDecay", "epsilon")}
-_SCHEDULE_FIELDS = {
-    "Exponential": ("initialValue", "gamma"),
-    "Inverse": ("initialValue", "gamma", "power"),
-    "Poly": ("initialValue", "power", "maxIter"),
-    "Sigmoid": ("initialValue", "gamma", "stepSize"),
-    "Step": ("initialValue", "decayRate", "step"),
-}
-_CLIPPING = {"ClipElementWiseAbsoluteValue": "clipvalue", "ClipL2PerParamType": "clipnorm"}
+_KINDS = {kind.lower(): kind for kind in UPDATERS} | {"none": "NoOp"}
+_NO_UPDATER = Config("NoOp", {})
+_SCHEDULES = {"learningRate": "learningRateSchedule", "momentum": "momentumISchedule"}
+_BIAS_MISPLACED = ("DepthwiseConvolution2D", "SeparableConvolution2D")
 
 
-def keras_optimizer(conversion: Conversion) -> keras.Optimizer:
-    """The first trainable layer's optimizer, with a note for each layer that has another."""
-    if not conversion.trained:
-        return optimizers.SGD()
-    first = conversion.trained[0].config
-    updater = _updater(first)
-    for node in conversion.trained:
-        layer, rate = node.config, node.config.number("learningRate", 0)
-        if _updater(layer) != updater or _clipping(layer) != _clipping(first):
-            node.note("the first layer's updater and gradient clipping replace a layer's own")
-        if layer.number("biasLearningRate", rate) != rate or (
-            layer.has("biasUpdater") and layer.child("biasUpdater") != _updater(layer)
-        ):
-            node.note("biases have no updater or learning rate of their own")
-        if node.settings.text("learningRatePolicy", "None") != "None":
-            node.note("the learning rate policy is left out")
-        if layer.fields.get("momentumSchedule") or updater.has("momentumISchedule"):
-            node.note("the momentum schedule is left out")
+def keras_optimizer(conversion: Conversion, model: keras.Model) -> DL4JOptimizer:
+    """The optimizer for the model's trainable variables."""
+    rules = list(_rules(conversion, model))
+    rates = (rule.rate for rule in rules if rule.place is not None and rule.rate)
+    reference = rate = next(rates, 1.0)
+    settings = conversion.network.settings
+    if isinstance(reference, dict):
+        rate = DL4JSchedule(reference["kind"], reference["arguments"])
+        if reference["by_epoch"]:  # Keras's schedules count steps only
+            reference = rate = float(rate(settings.integer("epochCount", 0)))
 
-    method, threshold = _clipping(first)
-    arguments = {_CLIPPING[method]: threshold} if method in _CLIPPING else {}
-    if method not in ("None", *_CLIPPING):
-        conversion.note(f"the gradient normalization {method} is left out")
-    return _optimizer(conversion, updater, _learning_rate(conversion, updater), arguments)
+    old = bool(rules) and conversion.release.is_before("1.0.0-beta4", "when L1 and L2 apply")
+    averaged = not rules or any(
+        part.settings.flag("miniBatch", True) for part in conversion.trained.values()
+    )
+    divided = old and averaged and settings.flag("legacyBatchScaledL2", True)
+    return DL4JOptimizer(rules, rate, reference, old, divided or not averaged, divided)
 
 
-def _updater(layer: Config) -> Config:
-    """A layer's updater. Before 0.9 its settings were fields of the layer."""
+def resume(conversion: Conversion, optimizer: DL4JOptimizer, stored: Parameters | None) -> None:
+    """Give a built optimizer the file's counts, and its updater state if it has one."""
+    optimizer.iterations.assign(conversion.network.settings.integer("iterationCount", 0))
+    optimizer.epochs.assign(conversion.network.settings.integer("epochCount", 0))
+    if stored is None:
+        return
+    if stored.count == state_size(optimizer):
+        read_state(optimizer, stored)
+    else:
+        conversion.note("the updater's state is left out, as it does not fit the updaters")
+
+
+def _rules(conversion: Conversion, model: keras.Model) -> Iterator[Rule]:
+    places = {id(variable): place for place, variable in enumerate(model.trainable_variables)}
+    blocks = _blocks(conversion)
+    for slot in conversion.slots:
+        place = places.pop(id(slot.variable), None)
+        if place is not None:
+            yield _rule(slot, place, blocks.get(slot))
+        elif _is_normalized_statistic(slot):
+            yield _rule(slot, None, None)
+        elif slot in blocks and UPDATERS[kind := _kind(slot)].state:
+            # It does not train, but its state goes back to DL4J with the rest.
+            flat = Parameter(slot.parameter.name, "", (slot.parameter.size,))
+            name, settings = slot.owner.name, _settings(slot)
+            yield Rule(name, flat, flat.shape, None, blocks[slot], kind, 0.0, settings)
+
+    for layer, owner in conversion.trained.items():
+        for index, variable in enumerate(layer.weights):
+            if (place := places.pop(id(variable), None)) is not None:
+                owner.note("weights that a converter computed start without the updater's state")
+                parameter = Parameter(f"v{place}", "", tuple(variable.shape))
+                yield _rule(Slot(owner, parameter, 0, layer, index), place, None)
+
+
+def _is_normalized_statistic(slot: Slot) -> bool:
+    owner = slot.owner
+    return (
+        slot.parameter.key.startswith("moving_")
+        and slot.layer in owner.conversion.trained
+        and owner.config.text("gradientNormalization", "None") != "None"
+        and not owner.conversion.release.is_before("1.0.0-beta3", "how moving statistics move")
+    )
+
+
+def _rule(slot: Slot, place: int | None, block: int | None) -> Rule:
+    layer, variable = slot.owner.config, slot.variable
+    assert variable is not None
+    scored = variable.regularizer
+    return Rule(
+        slot.owner.name,
+        slot.parameter,
+        tuple(variable.shape),
+        place,
+        block,
+        _kind(slot),
+        _rate(slot),
+        _settings(slot),
+        layer.choice("gradientNormalization", NORMALIZATIONS, "None"),
+        layer.number("gradientNormalizationThreshold", 1),
+        regularization.penalties_of(slot),
+        (scored.l1, 2 * scored.l2) if isinstance(scored, keras.regularizers.L1L2) else (0, 0),
+        regularization.constraints_of(slot),
+    )
+
+
+def _blocks(conversion: Conversion) -> dict[Slot, int]:
+    """Number the runs of parameters with equal updaters. Empty if the layout cannot be known."""
+    slots = conversion.slots
+    for slot in slots:
+        updater = _updater(slot)
+        schedules = [updater.child(key) for key in _SCHEDULES.values() if updater.has(key)]
+        if not _known(updater) or not all(map(is_comparable, schedules)):
+            return {}
+        # DL4J takes these layers' bias for their last parameter here, and stores it first.
+        if slot.owner.config.kind in _BIAS_MISPLACED and updater != _updater(slot, "weight"):
+            return {}
+    if any(isinstance(slot.owner.config.fields.get("updater"), str) for slot in slots) and not any(
+        slot.owner.config.has("iupdater") for slot in slots
+    ):
+        # Before 0.9 each parameter is a block, and a graph's layers are in the order of the JSON.
+        order = list(conversion.network.settings.section("vertices").fields)
+        slots = sorted(slots, key=lambda slot: order.index(slot.owner.name) if order else 0)
+        runs = groupby(slots, lambda slot: (slot.owner.name, slot.parameter.name))
+    else:
+        runs = groupby(slots, _block_key)
+    return {slot: number for number, (_, run) in enumerate(runs) for slot in run}
+
+
+def _block_key(slot: Slot) -> tuple[Any, ...]:
+    pretrained = slot.owner.config.kind in ("AutoEncoder", "VariationalAutoencoder") and (
+        slot.parameter.name.startswith(("vb", "d", "pXZ", "pZXLogStd2"))
+    )
+    old_policy = slot.owner.settings.text("learningRatePolicy", "None"), _old_rate(slot)
+    return _updater(slot), pretrained and slot.owner.name, old_policy
+
+
+def _updater(slot: Slot, kind: str | None = None) -> Config:
+    layer, kind = slot.owner.config, kind or regularization.kind_of(slot)
+    if kind == "statistic" or _is_hidden(slot.owner):
+        return _NO_UPDATER
+    if kind == "bias" and layer.has("biasUpdater") and layer.kind != "CenterLossOutputLayer":
+        return layer.child("biasUpdater")
     if layer.has("iupdater"):
         return layer.child("iupdater")
+    if isinstance(layer.fields.get("updater"), dict):  # the layers that SameDiff defines
+        return layer.child("updater")
+    # Before 0.9 its settings were fields of the layer.
     fields = {new: layer.fields[old] for old, new in _OLD_FIELDS.items() if layer.has(old)}
-    return Config(layer.text("updater", "Sgd"), fields)
+    name = layer.text("updater", "Sgd")
+    if name in ("ADAM", "RMSPROP") and not layer.has("activationFn"):
+        fields.pop("epsilon", None)  # saved, but not used up to 0.7.1
+    return Config(name, fields)
 
 
-def _clipping(layer: Config) -> tuple[str, float | None]:
-    method = layer.text("gradientNormalization", "None")
-    return method, None if method == "None" else layer.number("gradientNormalizationThreshold")
+def _is_hidden(part: Part) -> bool:
+    """Whether a wrapper hides the layer's updater. `FrozenLayerWithBackprop` does not."""
+    vertices = part.conversion.network.vertices
+    return part.frozen and any(each.stops_gradients for each in vertices if each.name == part.name)
 
 
-def _optimizer(
-    conversion: Conversion, updater: Config, rate: Any, arguments: dict[str, Any]
-) -> keras.Optimizer:
-    number = updater.number
-    epsilon = number("epsilon", 1e-8)
-    moments = {"beta_1": number("beta1", 0.9), "beta_2": number("beta2", 0.999), "epsilon": epsilon}
-    match (updater.library_kind or "").lower():
-        case "sgd":
-            return optimizers.SGD(rate, **arguments)
-        case "noop" | "none":
-            return optimizers.SGD(1.0, **arguments)
-        case "nesterovs":
-            return optimizers.SGD(rate, number("momentum", 0.9), nesterov=True, **arguments)
-        case "adam" | "amsgrad" as kind:
-            return optimizers.Adam(rate, amsgrad=kind == "amsgrad", **moments, **arguments)
-        case "adamax":
-            return optimizers.Adamax(rate, **moments, **arguments)
-        case "nadam":
-            conversion.note("Keras's Nadam warms its momentum up, and DL4J's does not")
-            return optimizers.Nadam(rate, **moments, **arguments)
-        case "adadelta":
-            return optimizers.Adadelta(
-                1.0, number("rho", 0.95), number("epsilon", 1e-6), **arguments
-            )
-        case "adagrad":
-            # DL4J starts the sum at epsilon, and adds epsilon outside the root.
-            epsilon = number("epsilon", 1e-6)
-            return optimizers.Adagrad(rate, epsilon, epsilon**2, **arguments)
-        case "rmsprop":
-            return optimizers.RMSprop(rate, number("rmsDecay", 0.95), epsilon=epsilon, **arguments)
-    conversion.note(f"Adam replaces the updater {updater.kind}")
-    return optimizers.Adam(rate, **moments, **arguments)
+def _known(updater: Config) -> str | None:
+    return _KINDS.get((updater.library_kind or "").lower())
 
 
-def _learning_rate(conversion: Conversion, updater: Config) -> Any:
-    if not updater.has("learningRateSchedule"):
-        return updater.number("learningRate", 1e-3)
-    schedule = updater.child("learningRateSchedule")
-    kind = (schedule.library_kind or "").removesuffix("Schedule")
-    arguments: list[Any]
-    if kind == "Fixed":
-        return schedule.number("value")
-    if kind in _SCHEDULE_FIELDS:
-        arguments = [schedule.number(key) for key in _SCHEDULE_FIELDS[kind]]
-    elif kind == "Map":
-        values = schedule.section("values")
-        if "0" not in values.fields or not all(key.isdecimal() for key in values.fields):
-            schedule.reject("values", "learning rates by step, starting at 0")
-        steps = sorted(values.fields, key=int)
-        arguments = [[float(step) for step in steps], [values.number(step) for step in steps]]
-    else:
-        rate = schedule.number("initialLearningRate", 1e-3)
-        conversion.note(f"a learning rate of {rate:g} replaces the {schedule.kind}")
-        return rate
+def _kind(slot: Slot) -> str:
+    updater = _updater(slot)
+    if _known(updater) is None:
+        slot.owner.note(f"Adam replaces the updater {updater.kind}")
+    return _known(updater) or "Adam"
 
-    progress = conversion.network.settings
-    if schedule.choice("scheduleType", ("ITERATION", "EPOCH")) == "ITERATION":
-        return DL4JSchedule(kind, arguments, progress.integer("iterationCount", 0))
-    rate = float(DL4JSchedule(kind, arguments)(progress.integer("epochCount", 0)))
-    conversion.note(f"the learning rate stays at {rate:g}, as Keras's schedules count no epochs")
-    return rate
+
+def _settings(slot: Slot) -> list[Amount]:
+    updater = _updater(slot)
+    if slot.owner.config.fields.get("momentumSchedule") or updater.fields.get("momentumSchedule"):
+        slot.owner.note("the momentum schedule is left out")
+    return [_amount(slot, key, default) for key, default in UPDATERS[_kind(slot)].settings]
+
+
+def _amount(slot: Slot, key: str, default: float) -> Amount:
+    updater = _updater(slot)
+    if key in _SCHEDULES and updater.has(_SCHEDULES[key]):
+        return scheduled(slot.owner, updater.child(_SCHEDULES[key]), default)
+    return updater.number(key, default)
+
+
+def _rate(slot: Slot) -> Amount:
+    kind, rate, settings = _kind(slot), _old_rate(slot), slot.owner.settings
+    if kind in ("NoOp", "AdaDelta"):
+        return 1.0
+    plain = settings.text("learningRatePolicy", "None") == "None"
+    # 0.9 saves a rate for each parameter, but reads it only for Nesterovs or under a policy.
+    if rate is None or (slot.owner.config.has("iupdater") and plain and kind != "Nesterovs"):
+        return _amount(slot, "learningRate", 1e-3)
+    return rate if plain else under_policy(slot.owner, rate)
+
+
+def _old_rate(slot: Slot) -> float | None:
+    """The rate that releases before 1.0 saved for each parameter."""
+    rates = slot.owner.settings.section("learningRateByParam")
+    return rates.number(slot.parameter.name) if rates.has(slot.parameter.name) else None

@@ -1,24 +1,32 @@
 """Compiling a loaded model, and saying what did not carry over."""
 
 import reprlib
+from typing import Any
 
 import keras
 
 from keras_prep.dl4j.convert.assemble import Assembly
 from keras_prep.dl4j.convert.conversion import Conversion
 from keras_prep.dl4j.convert.losses import keras_loss
-from keras_prep.dl4j.convert.optimizers import keras_optimizer
+from keras_prep.dl4j.convert.optimizers import keras_optimizer, resume
+from keras_prep.dl4j.convert.signal import Signal
+from keras_prep.dl4j.layers.class_centres import ClassCentres
+from keras_prep.dl4j.read.archive import Archive
+from keras_prep.dl4j.training.model import DL4JModel
+from keras_prep.dl4j.training.windows import Windows
 from keras_prep.text import printable
 
 
-def compile_model(model: keras.Model, assembly: Assembly) -> str | None:
-    """Compile the model if an output has a loss. Return the text of a warning, if one is due."""
+def compile_model(
+    model: keras.Model, assembly: Assembly, archive: Archive
+) -> tuple[keras.Model, str | None]:
+    """The model, compiled if an output has a loss, and the text of a warning if one is due."""
     conversion = assembly.conversion
     try:
         losses = [keras_loss(conversion, output) for output in assembly.outputs]
         _note_settings(conversion)
         if any(loss is not None for loss in losses):
-            model.compile(keras_optimizer(conversion), losses if len(losses) > 1 else losses[0])
+            model = _compiled(model, assembly, archive, losses if len(losses) > 1 else losses[0])
         else:
             conversion.note("the model is not compiled")
     except ValueError as error:
@@ -28,13 +36,74 @@ def compile_model(model: keras.Model, assembly: Assembly) -> str | None:
         f"\n  {printable(text)}" + (f": {reprlib.repr(layers)[1:-1]}" if layers else "")
         for text, layers in conversion.notes.items()
     ]
-    return "Training will differ from DL4J's:" + "".join(lines) if lines else None
+    return model, "Training will differ from DL4J's:" + "".join(lines) if lines else None
+
+
+def _compiled(model: keras.Model, assembly: Assembly, archive: Archive, loss: Any) -> keras.Model:
+    conversion = assembly.conversion
+    optimizer = keras_optimizer(conversion, model)
+    windows = _windows(model, assembly)
+    moved = {rule.layer for rule in optimizer.rules if rule.is_moving_statistic}
+    options = {
+        "windows": windows and windows._asdict(),
+        "centres": _centres(assembly),
+        "statistics": {
+            owner.name: layer.name
+            for layer, owner in conversion.trained.items()
+            if owner.name in moved
+        },
+    }
+    if any(options.values()) or optimizer.summed or optimizer.counts_epochs:
+        model = DL4JModel(model.input, model.output, name=model.name, **options)
+    model.compile(optimizer, loss)
+    model.optimizer.build(model.trainable_variables)
+    resume(conversion, optimizer, archive.updater_state())
+    if "updater.bin" in archive:
+        conversion.note("the updater's state is left out, as it is a serialised Java object")
+    return model
+
+
+def _windows(model: keras.Model, assembly: Assembly) -> Windows | None:
+    conversion = assembly.conversion
+    settings = conversion.network.settings
+    if settings.text("backpropType", "Standard") == "Standard":
+        return None
+    data = [_time_axis(x) for x in assembly.given]
+    masks = [1] * (len(model.inputs) - len(data))
+    outputs = [_time_axis(output.signal) for output in assembly.outputs]
+    if outputs != [None] * len(outputs) and data == [None]:
+        data = [1] if len(model.inputs[0].shape) == 2 else data  # token ids
+    both_ways = {"Bidirectional", "GravesBidirectionalLSTM"} & conversion.network.kinds
+    if both_ways or not any(data) or not any(outputs):
+        conversion.note("backpropagation through time is not truncated")
+        return None
+    length = settings.size("tbpttFwdLength")
+    # Layers state their class from 1.0.0-beta on.
+    restarted = any(part.java_class != part.kind for part in conversion.network.parts())
+    if not restarted and settings.size("tbpttBackLength") < length:
+        conversion.note("gradients go back through a whole window, not tbpttBackLength steps")
+    return Windows(length, data + masks, outputs, restarted)
+
+
+def _time_axis(x: Signal) -> int | None:
+    return x.axes.index(1 if x.channel_axis == 2 else 2) if x.rank == 3 else None
+
+
+def _centres(assembly: Assembly) -> dict[str, int]:
+    """For each layer of class centres that trains, the index of its output."""
+    outputs = {output.vertex.name: index for index, output in enumerate(assembly.outputs)}
+    found = {}
+    for layer, owner in assembly.conversion.trained.items():
+        if isinstance(layer, ClassCentres):
+            if owner.name in outputs and len(layer.input.shape) == 2:
+                found[layer.name] = outputs[owner.name]
+            else:
+                owner.note("the centre loss is left out")
+    return found
 
 
 def _note_settings(conversion: Conversion) -> None:
-    if conversion.network.settings.text("backpropType", "Standard") != "Standard":
-        conversion.note("backpropagation through time is not truncated")
-    after_training = {node.name for node in conversion.trained}
+    after_training = {node.name for node in conversion.trained.values()}
     for vertex in conversion.network.vertices:
         if after_training.intersection(vertex.sources):
             after_training.add(vertex.name)
@@ -42,16 +111,13 @@ def _note_settings(conversion: Conversion) -> None:
                 conversion.note(
                     "gradients pass a frozen layer that has a way round it", vertex.name
                 )
-    for node in conversion.trained:
-        for key, what in (("constraints", "constraints are"), ("weightNoise", "weight noise is")):
-            if node.config.fields.get(key):
-                node.note(f"{what} left out")
+    for node in conversion.trained.values():
+        if node.config.has("weightNoise"):
+            node.note("weight noise is left out")
         algorithm = node.settings.text("optimizationAlgo", "STOCHASTIC_GRADIENT_DESCENT")
         if algorithm != "STOCHASTIC_GRADIENT_DESCENT":
             conversion.note(f"gradient descent replaces {algorithm}")
         if node.settings.integer("numIterations", 1) != 1:
             conversion.note("each batch is used for one step, not several")
-        if not node.settings.flag("miniBatch", True):
-            conversion.note("gradients are averaged over the batch, not summed")
         if not node.settings.flag("minimize", True):
             conversion.note("the loss is minimised, not maximised")

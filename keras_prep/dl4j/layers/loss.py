@@ -1,5 +1,6 @@
 """The loss functions of DL4J."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -45,10 +46,38 @@ def _unit(x: Tensor) -> Tensor:
     return x * ops.rsqrt(ops.maximum(squares, _EPSILON**2))
 
 
+def _ranking(true: Tensor, predicted: Tensor) -> Tensor:
+    """For each absent label, the mean of how far it rises above the present ones."""
+    absent = ops.cast(true == 0, true.dtype)
+    pairs = ops.sum(true, axis=-1, keepdims=True) * ops.sum(absent, axis=-1, keepdims=True)
+    present = ops.sum(true * ops.exp(-predicted), axis=-1, keepdims=True)
+    return absent * ops.exp(predicted) * present / ops.where(pairs == 0, 1.0, pairs)
+
+
+def _mixture(true: Tensor, predicted: Tensor, mixtures: int) -> Tensor:
+    """The predictions are the components' logits, their log deviations, and their means."""
+    logits, spreads, means = ops.split(predicted, [mixtures, 2 * mixtures], axis=-1)
+    offsets = ops.stack([true - mean for mean in ops.split(means, mixtures, axis=-1)], axis=-2)
+    width = predicted.shape[-1] // mixtures - 2
+    logs = -ops.sum(ops.square(offsets), axis=-1) / 2 * ops.exp(-2 * spreads)
+    logs = logs - width * (spreads + math.log(2 * math.pi) / 2)
+    return -ops.logsumexp(logs + ops.log_softmax(logits), axis=-1, keepdims=True)
+
+
+def _f_measure(true: Tensor, predicted: Tensor, beta: float, mask: Tensor) -> Tensor:
+    """One number for the whole batch, spread evenly over its rows. The last class is positive."""
+    true, predicted = true[..., -1:], predicted[..., -1:]
+    hits = (1 + beta**2) * ops.sum(mask * true * predicted)
+    total = ops.sum(mask * (beta**2 * true + predicted))
+    loss = ops.where(total == 0, 0.0, 1 - hits / ops.where(total == 0, 1.0, total))
+    return ops.ones_like(predicted) * loss / ops.cast(ops.size(predicted), loss.dtype)
+
+
 # Each kind's term per feature, and how the terms are reduced.
 KINDS: dict[str, tuple[Callable[..., Tensor], Any]] = {
     "BinaryXENT": (_binary_cross_entropy, ops.sum),
     "CosineProximity": (lambda t, p: -_unit(t) * _unit(p), ops.sum),
+    "FMeasure": (_f_measure, ops.sum),
     "Hinge": (lambda t, p: ops.relu(1 - t * p), ops.sum),
     "KLD": (_divergence, ops.sum),
     "L1": (lambda t, p: ops.abs(p - t), ops.sum),
@@ -56,8 +85,10 @@ KINDS: dict[str, tuple[Callable[..., Tensor], Any]] = {
     "MAE": (lambda t, p: ops.abs(p - t), ops.mean),
     "MAPE": (lambda t, p: 100 * ops.abs((t - p) / t), ops.mean),
     "MCXENT": (_cross_entropy, ops.sum),
+    "MixtureDensity": (_mixture, ops.sum),
     "MSE": (lambda t, p: ops.square(p - t), ops.mean),
     "MSLE": (lambda t, p: ops.square(ops.log1p(p) - ops.log1p(t)), ops.mean),
+    "MultiLabel": (_ranking, ops.sum),
     "Poisson": (lambda t, p: p - t * ops.log(p), ops.sum),
     "SparseMCXENT": (_cross_entropy, ops.sum),
     "SquaredHinge": (lambda t, p: ops.square(ops.relu(1 - t * p)), ops.sum),
@@ -75,7 +106,8 @@ CLIP_FIELDS = {
 class DL4JLoss(keras.losses.Loss):
     """A DL4J loss: summed over steps or pixels, and averaged over the batch.
 
-    DL4J's label mask is `sample_weight` here, of shape (batch, time).
+    DL4J's label mask is `sample_weight` here. It has a value for each example, for each step or
+    pixel, or, in the labels' shape, for each output.
 
     Args:
         kind: DL4J's class name without `Loss`, such as `"MCXENT"`.
@@ -85,6 +117,8 @@ class DL4JLoss(keras.losses.Loss):
             how a normalizer's labels were seen in training. Both broadcast against the labels.
         offset: See `scale`.
         clip: How near to zero a cross-entropy lets a probability come, if not DL4J's default.
+        beta: How much more recall counts than precision in `"FMeasure"`.
+        mixtures: The number of components in `"MixtureDensity"`.
     """
 
     def __init__(
@@ -95,6 +129,8 @@ class DL4JLoss(keras.losses.Loss):
         scale: Any = None,
         offset: Any = None,
         clip: float | None = None,
+        beta: float = 1.0,
+        mixtures: int = 1,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -108,8 +144,24 @@ class DL4JLoss(keras.losses.Loss):
         self.scale = scale
         self.offset = offset
         self.clip = clip
+        self.beta = beta
+        self.mixtures = mixtures
+
+    def __call__(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> Tensor:
+        if sample_weight is None:
+            return super().__call__(y_true, y_pred)
+        weight, rank = ops.convert_to_tensor(sample_weight), len(y_pred.shape)
+        if len(weight.shape) == rank:
+            # Keras would apply it after the sum over the features, which is too late.
+            return super().__call__((y_true, ops.moveaxis(weight, self.axis, -1)), y_pred)
+        while len(weight.shape) < rank - 1:
+            weight = ops.expand_dims(weight, -1)
+        if self.kind == "FMeasure":
+            return super().__call__((y_true, ops.expand_dims(weight, -1)), y_pred)
+        return super().__call__(y_true, y_pred, weight)
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        y_true, mask = y_true if isinstance(y_true, tuple) else (y_true, 1.0)
         if len(y_true.shape) < len(y_pred.shape):
             y_true = ops.expand_dims(y_true, self.axis)
         if self.scale is not None:
@@ -119,13 +171,22 @@ class DL4JLoss(keras.losses.Loss):
         if self.kind == "SparseMCXENT":
             classes = ops.cast(ops.squeeze(y_true, -1), "int32")
             y_true = ops.one_hot(classes, y_pred.shape[-1], dtype=self.dtype)
-        if differ(y_true.shape[-1], y_pred.shape[-1]):
+        width = y_pred.shape[-1]
+        if self.kind == "MixtureDensity":
+            width = width // self.mixtures - 2
+        if differ(y_true.shape[-1], width):
             raise ValueError(
-                f"The loss {self.kind} needs a label for each of the {y_pred.shape[-1]} outputs "
+                f"The loss {self.kind} needs a label for each of the {width} outputs "
                 f"(one-hot, for classes), but gets {y_true.shape[-1]}."
             )
         term, reduce = KINDS[self.kind]
-        terms = term(y_true, y_pred) if self.clip is None else term(y_true, y_pred, self.clip)
+        if self.kind == "FMeasure":
+            terms = term(y_true, y_pred, self.beta, mask)
+        else:
+            option = self.mixtures if self.kind == "MixtureDensity" else self.clip
+            terms = (
+                term(y_true, y_pred) if option is None else term(y_true, y_pred, option)
+            ) * mask
         if self.weights is not None:
             terms = terms * ops.array(self.weights, self.dtype)
         losses = reduce(terms, axis=-1)
@@ -135,5 +196,5 @@ class DL4JLoss(keras.losses.Loss):
         return losses
 
     def get_config(self) -> dict[str, Any]:
-        names = ("kind", "axis", "weights", "scale", "offset", "clip")
+        names = ("kind", "axis", "weights", "scale", "offset", "clip", "beta", "mixtures")
         return {**super().get_config(), **{name: getattr(self, name) for name in names}}

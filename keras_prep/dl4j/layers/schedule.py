@@ -19,7 +19,16 @@ def _polynomial(step: Tensor, initial: float, power: float, last: float) -> Tens
     return ops.where(step < last, initial * ops.power(1 + step / last, power), 0.0)
 
 
+def _cycle(step: Tensor, low: float, high: float, *shape: float) -> Tensor:
+    length, annealing, decay = shape
+    position, climb = ops.mod(step, length), (length - annealing) // 2
+    peaked = high - (high - low) * ops.abs(position - climb) / max(climb, 1)
+    annealed = low * ops.power(decay, annealing - length + position)
+    return ops.where(position < 2 * climb, peaked, annealed)
+
+
 _FORMULAS: dict[str, Callable[..., Tensor]] = {
+    "Cycle": _cycle,
     "Exponential": lambda step, initial, gamma: initial * ops.power(gamma, step),
     "Inverse": lambda step, initial, gamma, power: initial / ops.power(1 + gamma * step, power),
     "Map": _piecewise,

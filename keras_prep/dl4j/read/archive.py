@@ -30,7 +30,7 @@ _OTHER_FORMATS = {
 
 
 class Archive:
-    """The entries of a model file. Serialised Java objects and updater state are never opened."""
+    """The entries of a model file. Serialised Java objects are never opened."""
 
     def __init__(self, zipped: zipfile.ZipFile, stack: ExitStack) -> None:
         self._zipped = zipped
@@ -66,6 +66,14 @@ class Archive:
         if "noParams.marker" in self._entries:
             return Parameters(None)
         return Parameters(self._open("coefficients.bin"))
+
+    def updater_state(self) -> Parameters | None:
+        if "updaterState.bin" not in self._entries:
+            return None
+        return Parameters(self._open("updaterState.bin"))
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._entries
 
     def normalizer(self) -> Normalizer | None:
         if "preprocessor.bin" in self._entries:

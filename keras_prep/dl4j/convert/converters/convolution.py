@@ -55,8 +55,6 @@ def separable(node: Node, x: Signal) -> Signal:
 def deconvolution(node: Node, x: Signal) -> Signal:
     """`Conv2DTranspose`, `Conv3DTranspose`"""
     window, weights = Window.of(node.config), pick(node.parameters(), "kernel", "bias")
-    if window.dilated:
-        node.note("the gaps in a dilated deconvolution's kernel are trained too")
 
     # Keras would add cells where a stride exceeds the kernel, and ONNX export gets those wrong.
     # "same" needs them, so there they come from one more input cell, of zeros.

@@ -13,6 +13,7 @@ from keras_prep.dl4j.convert.weights import pick
 from keras_prep.dl4j.describe.layouts import channel_axis, spatial_rank
 from keras_prep.dl4j.describe.parameters import parameters_of
 from keras_prep.dl4j.layers.bias import Bias
+from keras_prep.dl4j.layers.class_centres import ClassCentres
 from keras_prep.dl4j.read.arrays import Array
 
 # ND4J adds next to nothing to the deviation; this only keeps 0 / 0 away.
@@ -46,6 +47,7 @@ def dense(node: Node, x: Signal) -> Signal:
         epsilon=_LAYER_NORM_EPSILON,
         center="bias" in weights,
         beta_regularizer=node.regularizer(bias=True),
+        gamma_regularizer=node.regularizer(),
     )
     x = node.apply(normalize, x, "layer_norm", pick(weights, "gamma", "bias"))
     return node.clear_masked(node.activate(x))
@@ -60,13 +62,19 @@ def _dense_input(node: Node, x: Signal) -> Signal:
 
 @built_in("CenterLossOutputLayer")
 def center_loss_output(node: Node, x: Signal) -> Signal:
-    """`Dense`, and our `SpareWeights` for the class centres"""
+    """`Dense`, and our `ClassCentres`"""
     x, weights = _dense_input(node, x), node.parameters()
     used = [weights.pop("kernel")]
     if node.config.flag("hasBias", True):
         used.append(weights.pop("bias"))
-    node.note("the centre loss is left out")
-    return node.clear_masked(_dense(node, node.keep(x, weights), used, node.activation()))
+    if node.conversion.for_training:
+        centres = weights.pop("centers")
+        layer = ClassCentres(
+            len(centres), node.config.number("lambda"), node.config.number("alpha")
+        )
+        x = node.apply(layer, x, "centres", [centres])
+    x = node.keep(x, weights) if weights else x
+    return node.clear_masked(_dense(node, x, used, node.activation()))
 
 
 @built_in("RnnOutputLayer")
@@ -81,7 +89,7 @@ def rnn_output(node: Node, x: Signal) -> Signal:
 @built_in("LossLayer")
 def loss(node: Node, x: Signal) -> Signal:
     """`Activation`"""
-    return node.clear_masked(activation(node, x))
+    return node.clear_masked(node.activate(x, main=True))
 
 
 @built_in("RnnLossLayer", "CnnLossLayer", "Cnn3DLossLayer")
@@ -95,7 +103,7 @@ def loss_per_position(node: Node, x: Signal) -> Signal:
 @built_in("ActivationLayer")
 def activation(node: Node, x: Signal) -> Signal:
     """`Activation`, or the activation's own layer"""
-    return node.activate(x, main=True)
+    return node.activate(node.dropout(x), main=True)
 
 
 @built_in("DropoutLayer")

@@ -20,10 +20,10 @@ def subsampling(node: Node, x: Signal) -> Signal:
     """`MaxPooling` or `AveragePooling`; else our `WindowPooling`"""
     config, window = node.config, Window.of(node.config)
     rank = window.rank + 2
-    x = node.channels_last(x, rank, channel_axis(config, rank))
-    if window.rank == 3:  # the only one that applies its dropout, and that never counts padding
+    x = node.dropout(node.channels_last(x, rank, channel_axis(config, rank)))
+    if window.rank == 3:  # the only one that never counts padding
         mode = _MODES[config.choice("poolingType", ("MAX", "AVG"))]
-        return node.apply(_pooling_layer(mode, window), node.dropout(x))
+        return node.apply(_pooling_layer(mode, window), x)
     mode = _MODES[config.choice("poolingType", ("MAX", "AVG", "PNORM"))]
     x = check_strides(node, x, window)
     padded = window.mode == "same" or any(window.padding)

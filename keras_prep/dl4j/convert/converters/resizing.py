@@ -54,8 +54,8 @@ def _pairs(config: Config, key: str) -> list[tuple[int, int]]:
 
 def _resize(node: Node, x: Signal, family: str, amounts: Any) -> Signal:
     rank = len(amounts) + 2
-    resized = node.apply(
-        stock_layer(family, amounts), node.channels_last(x, rank, channel_axis(node.config, rank))
-    )
+    given = node.channels_last(x, rank, channel_axis(node.config, rank))
+    given = node.dropout(given) if family == "UpSampling" else given
+    resized = node.apply(stock_layer(family, amounts), given)
     # Some of these classes have no format field, and say nothing about where the channels are.
     return replace(resized, channel_axis=x.channel_axis or resized.channel_axis)

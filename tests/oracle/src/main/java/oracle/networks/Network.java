@@ -36,6 +36,7 @@ final class Network {
     private final boolean sequential;
     private boolean typed = true;
     private String[] outputs;
+    private int window;
 
     private Network(boolean sequential, InputType... inputs) {
         this.sequential = sequential;
@@ -95,6 +96,9 @@ final class Network {
 
     Network trained() { trained = true; return scored(); }
 
+    /** Truncates backpropagation to windows of this many steps. */
+    Network truncated(int steps) { window = steps; return this; }
+
     Network note(String text) { note = text; return this; }
 
     Model build() {
@@ -110,6 +114,7 @@ final class Network {
             if (node.step instanceof Layer layer) list.layer(index++, layer);
             else list.inputPreProcessor(index, (InputPreProcessor) node.step);
         }
+        if (window > 0) list.backpropType(BackpropType.TruncatedBPTT).tBPTTLength(window);
         if (typed) list.setInputType(inputs[0]);
         return new MultiLayerNetwork(list.build());
     }
@@ -126,6 +131,7 @@ final class Network {
         }
         nodes.forEach(node -> looseEnds.removeAll(List.of(node.inputs)));
         graph.setOutputs(outputs != null ? outputs : looseEnds.toArray(String[]::new));
+        if (window > 0) graph.backpropType(BackpropType.TruncatedBPTT).tBPTTLength(window);
         if (typed) graph.setInputTypes(inputs);
         return new ComputationGraph(graph.build());
     }

@@ -109,7 +109,7 @@ final class Recorder {
     }
 
     /** Works on copies, because some layers write into their input. */
-    private static INDArray[] predict(Model model, INDArray[] inputs, INDArray[] masks) {
+    static INDArray[] predict(Model model, INDArray[] inputs, INDArray[] masks) {
         return copies(output(model, copies(inputs), orNull(copies(masks))));
     }
 
@@ -123,7 +123,7 @@ final class Recorder {
         }
     }
 
-    private static INDArray[] labels(Model model, Samples samples, INDArray[] outputs) {
+    static INDArray[] labels(Model model, Samples samples, INDArray[] outputs) {
         return arrays(outputs.length, i -> {
             Layer layer = (model instanceof ComputationGraph graph ? graph.getOutputLayer(i)
                     : ((MultiLayerNetwork) model).getOutputLayer()).conf().getLayer();
@@ -158,16 +158,16 @@ final class Recorder {
         return reverted;
     }
 
-    private static MultiDataSet copy(MultiDataSet data) {
+    static MultiDataSet copy(MultiDataSet data) {
         return new MultiDataSet(copies(data.getFeatures()), copies(data.getLabels()),
                 data.getFeaturesMaskArrays(), data.getLabelsMaskArrays());
     }
 
-    private static DataSet single(MultiDataSet data) {
+    static DataSet single(MultiDataSet data) {
         return new DataSet(data.getFeatures(0), data.getLabels(0), data.getFeaturesMaskArray(0), data.getLabelsMaskArray(0));
     }
 
-    private static INDArray[] arrays(int count, IntFunction<INDArray> make, DataType type) {
+    static INDArray[] arrays(int count, IntFunction<INDArray> make, DataType type) {
         return IntStream.range(0, count).mapToObj(make).map(a -> a == null ? null : a.castTo(type)).toArray(INDArray[]::new);
     }
 
@@ -175,15 +175,15 @@ final class Recorder {
         return Arrays.stream(arrays).map(a -> a == null ? null : a.dup('c')).toArray(INDArray[]::new);
     }
 
-    private static INDArray[] orNull(INDArray[] masks) {
+    static INDArray[] orNull(INDArray[] masks) {
         return Arrays.stream(masks).allMatch(Objects::isNull) ? null : masks;
     }
 
-    private static List<Object> lists(INDArray[] arrays) {
+    static List<Object> lists(INDArray[] arrays) {
         return Arrays.stream(arrays).map(a -> a == null ? null : list(a)).toList();
     }
 
-    private static Object list(INDArray array) {
+    static Object list(INDArray array) {
         double[] values = array.dup('c').data().asDouble();
         if (!Arrays.stream(values).allMatch(Double::isFinite)) throw new IllegalStateException("A value is not finite");
         List<?> level = Arrays.stream(values)
@@ -197,7 +197,7 @@ final class Recorder {
     }
 
     /** Gives every entry one date, so that recording again changes no file. */
-    private static void fixTimestamps(Path zip) throws IOException {
+    static void fixTimestamps(Path zip) throws IOException {
         try (var in = new ZipInputStream(new ByteArrayInputStream(Files.readAllBytes(zip)));
                 var out = new ZipOutputStream(Files.newOutputStream(zip))) {
             for (ZipEntry entry; (entry = in.getNextEntry()) != null; ) {
