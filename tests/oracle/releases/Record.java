@@ -75,10 +75,23 @@ public final class Record {
         }
         List<Object> results = new ArrayList<>();
         for (Object output : outputs) {
-            Object values = call(call(call(output, "dup", 'c'), "data"), "asFloat");
-            results.add(Map.of("shape", call(output, "shape"), "data", values));
+            Object shape = call(output, "shape");
+            results.add(Map.of("shape", shape, "data", elements(output, shape)));
         }
         return results;
+    }
+
+    /** One by one, because `dup` keeps the memory's order for some arrays in some releases. */
+    private static float[] elements(Object array, Object shape) throws Exception {
+        int[] sizes = IntStream.range(0, Array.getLength(shape)).map(axis -> (int) Array.getLong(shape, axis)).toArray();
+        Method get = array.getClass().getMethod("getDouble", int[].class);
+        float[] values = new float[IntStream.of(sizes).reduce(1, Math::multiplyExact)];
+        for (int flat = 0; flat < values.length; flat++) {
+            int[] index = new int[sizes.length];
+            for (int axis = sizes.length - 1, rest = flat; axis >= 0; rest /= sizes[axis--]) index[axis] = rest % sizes[axis];
+            values[flat] = ((Double) get.invoke(array, index)).floatValue();
+        }
+        return values;
     }
 
     private static void randomize(Object model, Random random) throws Exception {

@@ -8,7 +8,9 @@ import numpy as np
 
 def new(name, *arguments, **settings):
     """`new Name(arguments)`, then a call for each setting. A tuple is several arguments."""
-    calls = [[key, *(each if isinstance(each, tuple) else [each])] for key, each in settings.items()]
+    calls = [
+        [key, *(each if isinstance(each, tuple) else [each])] for key, each in settings.items()
+    ]
     return {"class": name, "new": list(arguments), "calls": calls}
 
 

@@ -38,7 +38,10 @@ OPENBLAS = {
 }
 # Old releases reach into the JDK.
 JAVA = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-CreateCoredumpOnCrash"]
-JAVA += [f"--add-opens=java.base/{name}=ALL-UNNAMED" for name in ("java.nio", "java.lang", "java.util", "sun.nio.ch")]
+JAVA += [
+    f"--add-opens=java.base/{name}=ALL-UNNAMED"
+    for name in ("java.nio", "java.lang", "java.util", "sun.nio.ch")
+]
 
 
 def classpath(release):
@@ -48,15 +51,21 @@ def classpath(release):
         properties = {
             "dl4j.version": release,
             "dl4j.artifact": "deeplearning4j-" + ("core" if release == "0.5.0" else "nn"),
-            "openblas.group": "org.bytedeco" + ".javacpp-presets" * ("-1.5" not in OPENBLAS[release]),
+            "openblas.group": "org.bytedeco"
+            + ".javacpp-presets" * ("-1.5" not in OPENBLAS[release]),
             "openblas.version": OPENBLAS[release],
             "mdep.outputFile": listing,
         }
         options = [f"-D{key}={value}" for key, value in properties.items()]
-        subprocess.run(["mvn", "-q", "-B", "dependency:build-classpath", *options], cwd=HERE, check=True)
+        subprocess.run(
+            ["mvn", "-q", "-B", "dependency:build-classpath", *options], cwd=HERE, check=True
+        )
     source, compiled = HERE / "Record.java", listing.with_name("Record.class")
     if not compiled.exists() or compiled.stat().st_mtime < source.stat().st_mtime:
-        subprocess.run(["javac", "-proc:none", "-cp", listing.read_text(), "-d", listing.parent, source], check=True)
+        subprocess.run(
+            ["javac", "-proc:none", "-cp", listing.read_text(), "-d", listing.parent, source],
+            check=True,
+        )
     return f"{listing.parent}:{listing.read_text()}"
 
 
@@ -78,8 +87,7 @@ def record(release, cases, root):
         arrays = {f"input_{i}": x for i, x in enumerate(inputs)}
         arrays |= {f"mask_{i}": mask for i, mask in enumerate(masks) if mask is not None}
         for i, output in enumerate(outputs):
-            values = np.array(output["data"], "float32")[: np.prod(output["shape"])]
-            arrays[f"output_{i}"] = values.reshape(output["shape"])
+            arrays[f"output_{i}"] = np.array(output["data"], "float32").reshape(output["shape"])
         if outputs:
             np.savez(folder / "expected.npz", version=release, **arrays)
             recorded += 1
@@ -110,7 +118,9 @@ def keep(root):
             releases = {run[0] for run in runs} | {run[-1] for run in runs[:-1]}
             for release, file in itertools.product(sorted(releases), ("model.zip", "expected.npz")):
                 content = _without_dates(root / release / name / file)
-                kept.writestr(zipfile.ZipInfo(f"{release}/{name}/{file}"), content, zipfile.ZIP_DEFLATED)
+                kept.writestr(
+                    zipfile.ZipInfo(f"{release}/{name}/{file}"), content, zipfile.ZIP_DEFLATED
+                )
 
 
 def _without_dates(path):
