@@ -22,9 +22,15 @@ from keras_prep.layers import (
     Subset,
     Unstack,
 )
+from keras_prep.layers.mask_zero import ByLengthWarning
+from keras_prep.model import wrap
+from keras_prep.padded.signals import RefusalError
+
+__version__ = "0.2.0"
 
 __all__ = [
     "ApplyMask",
+    "ByLengthWarning",
     "CnnToRnn",
     "ConcatZeros",
     "DuplicateScalarToShape",
@@ -37,6 +43,7 @@ __all__ = [
     "LastTimeStep",
     "MaskZero",
     "PaddingReport",
+    "RefusalError",
     "ReverseTimeSeries",
     "RnnToCnn",
     "RnnToFeedForward",
@@ -47,4 +54,5 @@ __all__ = [
     "dl4j",
     "layers",
     "rules",
+    "wrap",
 ]

@@ -12,7 +12,7 @@ from keras import ops
 from keras_prep.kernels import invert, known_right_padded, move_steps, select
 from keras_prep.kernels import take_steps as take_steps
 from keras_prep.typing import Shape, Tensor
-from keras_prep.validation import describe, differ
+from keras_prep.validation import describe, differ, is_integer
 
 
 def time_axis(data_format: str, rank: int) -> int:
@@ -32,16 +32,28 @@ def time_back(x: Tensor, data_format: str) -> Tensor:
     return x if axis == 1 else ops.moveaxis(x, 1, axis)
 
 
-def as_mask(layer: keras.Layer, mask: Any, shape: Shape, axis: int = 1) -> Tensor:
-    """Turn what a caller gave into a mask for a tensor of `shape` with time on `axis`, or None."""
+def as_mask(
+    owner: keras.Layer | str, mask: Any, shape: Shape, axis: int = 1, any_rank: bool = False
+) -> Tensor:
+    """Turn what a caller gave into a mask for a tensor of `shape` with time on `axis`, or None.
+
+    With `any_rank`, a mask that is not of rank 2 may cover the leading axes, as is usual in Keras.
+    """
     if mask is None:
         return None
     if not keras.backend.is_keras_tensor(mask):
         mask = ops.convert_to_tensor(mask)
-    expected = (shape[0], shape[axis])
-    if len(mask.shape) != 2 or any(map(differ, mask.shape, expected)):
+    name, rank = owner if isinstance(owner, str) else describe(owner), len(mask.shape)
+    if any_rank and not rank == 2 <= len(shape):
+        if not 0 < rank <= len(shape) or any(map(differ, mask.shape, shape)):
+            raise ValueError(
+                f"{name} expects a mask of shape (batch, time), or one that covers the leading "
+                f"axes of the input, whose shape is {tuple(shape)}. "
+                f"Received a mask of shape {tuple(mask.shape)}"
+            )
+    elif rank != 2 or any(map(differ, mask.shape, (shape[0], shape[axis]))):
         raise ValueError(
-            f"{describe(layer)} expects a mask of shape (batch, time), which is {expected} for "
+            f"{name} expects a mask of shape (batch, time), which is {(shape[0], shape[axis])} for "
             f"an input of shape {tuple(shape)}. Received a mask of shape {tuple(mask.shape)}. "
             "Check the input's layout and `data_format`."
         )
@@ -80,8 +92,8 @@ def from_lengths(row_lengths: Tensor, steps: Any) -> Tensor:
     return ops.less(positions, ops.expand_dims(row_lengths, 1))
 
 
-def packed(mask: Tensor) -> Tensor:
-    """The mask that goes with the result of `pack`."""
+def front_mask(mask: Tensor) -> Tensor:
+    """The mask that goes with the result of `to_front`."""
     return mask if known_right_padded(mask) else from_lengths(lengths(mask), ops.shape(mask)[1])
 
 
@@ -91,7 +103,7 @@ def positions(mask: Tensor) -> Tensor:
     return ops.broadcast_to(ops.arange(shape[1], dtype="int32"), shape)
 
 
-def packed_positions(mask: Tensor) -> Tensor:
+def front_positions(mask: Tensor) -> Tensor:
     """Where each step goes when real steps move to the front: a permutation of each row."""
     if known_right_padded(mask):
         return positions(mask)
@@ -101,25 +113,36 @@ def packed_positions(mask: Tensor) -> Tensor:
 
 def real_positions(mask: Tensor) -> Tensor:
     """The positions of each row's real steps, then of its padded steps."""
-    return positions(mask) if known_right_padded(mask) else invert(packed_positions(mask))
+    return positions(mask) if known_right_padded(mask) else invert(front_positions(mask))
 
 
-def pack(x: Tensor, mask: Tensor) -> Tensor:
+def to_width(x: Tensor, width: Any, axis: int = 1) -> Tensor:
+    """Cut an axis to `width`, or lengthen it with zeros. Either size may be known at run time only."""
+    shape = ops.shape(x)
+    if is_integer(width) and is_integer(shape[axis]) and width <= shape[axis]:
+        return x if width == shape[axis] else x[(slice(None),) * axis + (slice(width),)]
+    steps = ops.arange(width, dtype="int32")
+    kept = steps < shape[axis]
+    taken = ops.take(x, ops.where(kept, steps, 0), axis=axis)
+    return select(ops.reshape(kept, (-1,) + (1,) * (len(shape) - axis - 1)), taken)
+
+
+def to_front(x: Tensor, mask: Tensor) -> Tensor:
     """Move each row's real steps to the front, in order, and follow them with zeros."""
     if known_right_padded(mask):
         return clear(x, mask)
-    return move_steps(x, real_positions(mask), packed(mask))
+    return move_steps(x, real_positions(mask), front_mask(mask))
 
 
-def unpack(x: Tensor, mask: Tensor) -> Tensor:
-    """Undo `pack`: put the steps back where `mask` has them, with zeros between."""
+def put_back(x: Tensor, mask: Tensor) -> Tensor:
+    """Undo `to_front`: put the steps back where `mask` has them, with zeros between."""
     if known_right_padded(mask) and x.shape[1] == mask.shape[1]:
         return clear(x, mask)  # Unlike a gather, this leaves a transposed `x` as it lies.
-    return move_steps(x, packed_positions(mask), mask)
+    return move_steps(x, front_positions(mask), mask)
 
 
 def shift(x: Tensor, mask: Tensor, offsets: Tensor, steps: Any = None, fill: float = 0) -> Tensor:
-    """Pack each row so that it starts at its offset, in `steps` steps or as many as it has."""
+    """Move each row's real steps to start at its offset, in `steps` steps if given."""
     steps = ops.shape(mask)[1] if steps is None else steps
     ranks = ops.expand_dims(ops.arange(steps, dtype="int32"), 0) - ops.expand_dims(offsets, 1)
     real = ops.logical_and(ranks >= 0, ranks < ops.expand_dims(lengths(mask), 1))
@@ -128,7 +151,7 @@ def shift(x: Tensor, mask: Tensor, offsets: Tensor, steps: Any = None, fill: flo
 
 def reverse(x: Tensor, mask: Tensor) -> Tensor:
     """Reverse the real steps among their own positions, with zeros at padded steps."""
-    ranks = packed_positions(mask)
+    ranks = front_positions(mask)
     mirrored = ops.maximum(ops.expand_dims(lengths(mask) - 1, 1) - ranks, 0)
     sources = mirrored if known_right_padded(mask) else take_steps(invert(ranks), mirrored)
     return move_steps(x, sources, mask)
@@ -144,13 +167,3 @@ def last_position(mask: Tensor) -> Tensor:
 def last_step(x: Tensor, mask: Tensor) -> Tensor:
     """Each row's last real step, or zeros for an empty row."""
     return clear(take_steps(x, last_position(mask)), ops.any(mask, axis=1))
-
-
-def mean(x: Tensor, mask: Tensor, axes: tuple[int, ...], synchronized: bool = False) -> Tensor:
-    """The mean of the real values, keeping `axes`, which include time. `x` is zero elsewhere."""
-    weights = expand(ops.cast(mask, x.dtype), len(x.shape))
-    if synchronized:  # `moments` is the one reduction in Keras that spans replicas.
-        total, share = (ops.moments(v, list(axes), True, True)[0] for v in (x, weights))
-    else:
-        total, share = (ops.mean(v, axes, keepdims=True) for v in (x, weights))
-    return total / ops.where(share > 0, share, 1)

@@ -12,33 +12,38 @@ from keras_prep import masks
 from keras_prep.kernels import rows_differ
 from keras_prep.typing import Tensor
 
+AUTO = "auto"
+
 
 def as_sentinel(owner: str, value: Any) -> float | None:
     """`value` as a Python number, which every backend compares in the input's own dtype."""
     if value is None:
         return None
+    if (ops.is_tensor(value) or isinstance(value, np.ndarray)) and not len(value.shape):
+        value = ops.convert_to_numpy(value)[()]
     if not isinstance(value, numbers.Real):
         raise ValueError(
-            f"{owner}: `mask_value` must be a number, NaN, or None to use the incoming mask "
-            f"alone. Received: mask_value={value!r}"
+            f"{owner}: `mask_value` must be a number, NaN, 'auto', None to use the incoming mask "
+            f"alone, or a list or dict of those. Received: mask_value={value!r}"
         )
     return int(value) if isinstance(value, numbers.Integral) else float(value)
 
 
-def to_json(value: float | None) -> float | str | None:
+def to_json(value: float | str | None) -> float | str | None:
     """JSON has no NaN or infinity, so those are stored as text."""
-    return value if value is None or math.isfinite(value) else str(value)
+    return value if value is None or isinstance(value, str) or math.isfinite(value) else str(value)
 
 
-def from_json(value: float | str | None) -> float | None:
-    return float(value) if isinstance(value, str) else value
+def from_json(value: float | str | None) -> Any:
+    return float(value) if isinstance(value, str) and value != AUTO else value
 
 
 def same(first: float | None, second: float | None) -> bool:
     return to_json(first) == to_json(second)
 
 
-def _fits(value: float, dtype: str) -> bool:
+def fits(value: float, dtype: str) -> bool:
+    """Whether padding with this value can be told from data in this dtype."""
     if dtype == "bool":
         return value in (0, 1)
     if keras.backend.is_int_dtype(dtype):
@@ -57,7 +62,7 @@ def _fits(value: float, dtype: str) -> bool:
 
 def check_fits(owner: str, value: float | None, dtype: Any) -> None:
     dtype = keras.backend.standardize_dtype(dtype)
-    if value is not None and not _fits(value, dtype):
+    if value is not None and not fits(value, dtype):
         raise ValueError(
             f"{owner}: the input's dtype, {dtype}, cannot hold mask_value={value!r} exactly, so "
             "padding could not be told from data. Pad with a value that it holds, or give the "

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 
 from keras_prep.typing import Shape
 
@@ -23,6 +24,25 @@ def check_data_format(layer: keras.Layer, data_format: str) -> str:
             f"Received: data_format={data_format!r}"
         )
     return data_format
+
+
+def check_padded(owner: keras.Layer, x: Any) -> Any:
+    """Refuse rows of several lengths that have not been padded into one array."""
+    is_list = isinstance(x, list | tuple) or (isinstance(x, np.ndarray) and x.dtype == object)
+    parts = list(x) if is_list else list(x.values()) if isinstance(x, dict) else []
+    # The inputs of a model have one number of rows, so a list of others is a list of rows.
+    rows = [part for part in parts if isinstance(part, list) or getattr(part, "ndim", 0)]
+    lengths = {len(row) for row in rows if isinstance(row, list | np.ndarray)} if is_list else ()
+    for part in parts[:64]:
+        if isinstance(part, list) or getattr(part, "dtype", None) is np.dtype(object):
+            check_padded(owner, part)
+    if len(lengths) > 1 or any("Ragged" in type(each).__name__ for each in (x, *parts[:64])):
+        raise ValueError(
+            f"{describe(owner)} expects a padded batch, but was given rows of several lengths. Pad "
+            "them with `keras.utils.pad_sequences(rows, dtype=...)`, or a ragged tensor with "
+            "`.to_tensor()`."
+        )
+    return x
 
 
 def check_no_dropout(cell: keras.Layer) -> None:

@@ -44,8 +44,8 @@ def unpacked(x, mask):
     [
         (masks.clear, cleared, cleared),
         (masks.reverse, reversed_rows, reversed_rows),
-        (masks.pack, packed, unpacked),
-        (masks.unpack, unpacked, packed),
+        (masks.to_front, packed, unpacked),
+        (masks.put_back, unpacked, packed),
     ],
     ids=["clear", "reverse", "pack", "unpack"],
 )
@@ -54,7 +54,7 @@ def unpacked(x, mask):
 def test_values_and_gradients(function, forward, backward, width, lengths, layout):
     mask = make_mask(lengths, STEPS, layout)
     x, weights = random(3, STEPS, width), random(3, STEPS, width, seed=1)
-    x[~(at_front(mask) if function is masks.unpack else mask)] = np.nan
+    x[~(at_front(mask) if function is masks.put_back else mask)] = np.nan
 
     def weighted(x):
         y = function(x, ops.convert_to_tensor(mask))

@@ -9,7 +9,7 @@ from keras_prep import layers
 from keras_prep.check.recording import Call, record
 from keras_prep.check.sequences import Feed
 from keras_prep.check.trial import Finding
-from keras_prep.invocation import sublayers
+from keras_prep.internals.layers import sublayers
 
 # What to use for operations that are no layers, and so never see a mask.
 REPLACEMENTS = {

@@ -12,7 +12,7 @@ import keras
 import numpy as np
 from numpy.typing import NDArray
 
-from keras_prep.invocation import sublayers
+from keras_prep.internals.layers import sublayers
 
 Array = NDArray[Any]
 

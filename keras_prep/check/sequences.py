@@ -11,7 +11,7 @@ import keras
 import numpy as np
 
 from keras_prep.check.recording import Array, overridden, record
-from keras_prep.invocation import sublayers
+from keras_prep.internals.layers import sublayers
 
 LAYOUTS = ("right", "left", "gaps")
 # Real steps of the two made-up sequences: odd and even, for strides. Longer ones are tried when

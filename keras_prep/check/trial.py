@@ -18,7 +18,7 @@ from keras_prep.check.comparison import (
 )
 from keras_prep.check.recording import Call, Recording, Value, record
 from keras_prep.check.sequences import LAYOUTS, Example, Feed, positions
-from keras_prep.invocation import sublayers
+from keras_prep.internals.layers import sublayers
 from keras_prep.layers import MaskZero
 
 TRAINING = "training"

@@ -7,25 +7,86 @@ its exporters or its partitioner need in another form.
 import keras
 
 from keras_prep.kernels.portable import (
+    as_size,
+    compiles_by_default,
+    gather_rows,
     invert,
+    is_differentiating,
+    is_readable,
     known_right_padded,
+    larger,
     move_steps,
     rows_differ,
+    run_eagerly,
+    scatter_rows,
     select,
+    split_rows,
     take_steps,
+    takes_any_shape,
+    true_positions,
+    uncompiled,
+    with_width,
 )
 
 if keras.backend.backend() == "tensorflow":
-    from keras_prep.kernels.on_tensorflow import invert, move_steps, select
+    from keras_prep.kernels.on_tensorflow import (
+        as_size,
+        compiles_by_default,
+        gather_rows,
+        invert,
+        is_readable,
+        move_steps,
+        run_eagerly,
+        scatter_rows,
+        select,
+        split_rows,
+        takes_any_shape,
+        true_positions,
+    )
 elif keras.backend.backend() == "jax":
-    from keras_prep.kernels.on_jax import invert, move_steps, take_steps
+    from keras_prep.kernels.on_jax import (
+        invert,
+        is_readable,
+        larger,
+        move_steps,
+        take_steps,
+        with_width,
+    )
 elif keras.backend.backend() == "torch":
     from keras_prep.kernels.on_torch import (
+        gather_rows,
         invert,
+        is_differentiating,
+        is_readable,
         known_right_padded,
         move_steps,
         rows_differ,
+        scatter_rows,
         select,
+        split_rows,
+        takes_any_shape,
+        true_positions,
+        uncompiled,
     )
 
-__all__ = ["invert", "known_right_padded", "move_steps", "rows_differ", "select", "take_steps"]
+__all__ = [
+    "as_size",
+    "compiles_by_default",
+    "gather_rows",
+    "invert",
+    "is_differentiating",
+    "is_readable",
+    "known_right_padded",
+    "larger",
+    "move_steps",
+    "rows_differ",
+    "run_eagerly",
+    "scatter_rows",
+    "select",
+    "split_rows",
+    "take_steps",
+    "takes_any_shape",
+    "true_positions",
+    "uncompiled",
+    "with_width",
+]

@@ -1,10 +1,12 @@
 """TensorFlow's gradient of a gather is a slow sum. Rows that are distinct can be gathered back."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
+from keras_prep.internals.callers import is_compiling_with_xla, is_exporting
 from keras_prep.kernels import portable
 from keras_prep.typing import Tensor
 
@@ -24,7 +26,7 @@ def in_forward_mode(tensors: Any) -> bool:
 
 
 def select(keep: Tensor, x: Tensor, fill: float = 0) -> Tensor:
-    if x.dtype.is_floating and not tf.executing_eagerly():
+    if tf.is_tensor(x) and x.dtype.is_floating and not tf.executing_eagerly():
         # tf2onnx turns a `where` into products, which keep NaN, unless it tests an `is_nan`.
         keep = tf.math.is_nan(tf.where(keep, float("nan"), 0.0))
     return portable.select(keep, x, fill)
@@ -53,6 +55,55 @@ def _copy_rows(table: Tensor, sources: Tensor, keep: Tensor, fill: float) -> Ten
         return _copy(table, sources, keep, fill), gradient
 
     return copy(table, sources, keep)
+
+
+def is_readable(x: Tensor) -> bool:
+    return bool(tf.executing_eagerly())
+
+
+def takes_any_shape(mask: Tensor) -> bool:
+    return tf.executing_eagerly() or not (is_compiling_with_xla() or is_exporting())
+
+
+def run_eagerly(function: Callable[..., Any], tensors: list[Tensor], dtypes: list[str]) -> Any:
+    if is_compiling_with_xla():
+        return None
+
+    # The gradient of a `py_function` takes floats alone.
+    def as_floats(*given: Tensor) -> list[Tensor]:
+        return [y if y.dtype.is_floating else tf.cast(y, "float64") for y in function(*given)]
+
+    floats = [dtype if tf.as_dtype(dtype).is_floating else "float64" for dtype in dtypes]
+    results = tf.py_function(as_floats, tensors, floats)
+    results[0].set_shape(())
+    return list(map(tf.cast, results, dtypes))
+
+
+def compiles_by_default() -> bool:
+    return any(device.device_type != "CPU" for device in tf.config.get_visible_devices())
+
+
+def true_positions(flags: Tensor) -> Tensor:
+    return tf.cast(tf.where(flags)[:, 0], "int32")
+
+
+def gather_rows(table: Tensor, sources: Tensor) -> Tensor:
+    return tf.gather(table, sources)
+
+
+def scatter_rows(table: Tensor, targets: Tensor, size: Any, fill: float = 0) -> Tensor:
+    if fill or table.dtype.is_bool:
+        start = tf.fill((size + 1, tf.shape(table)[1]), tf.cast(fill, table.dtype))
+        return tf.tensor_scatter_nd_update(start, targets[:, None], table)[:-1]
+    return _add_at(tf.where(targets < size, targets, -1), table, size)
+
+
+def split_rows(table: Tensor, counts: list[Any]) -> Any:
+    return tf.split(table, tf.stack(counts))
+
+
+def as_size(x: Tensor) -> Any:
+    return int(x) if tf.executing_eagerly() else x
 
 
 invert = functools.partial(portable.invert, scatter=_add_at)

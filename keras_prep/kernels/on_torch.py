@@ -47,10 +47,13 @@ class _Clear(torch.autograd.Function):
 
 
 def select(keep: Tensor, x: Tensor, fill: float = 0) -> Tensor:
+    if not (torch.is_tensor(x) and torch.is_tensor(keep)):
+        return portable.select(keep, x, fill)
     # Below this size, the call of a Python function costs more than it saves.
     if fill == 0 and _is_plain(x, keep) and x.is_floating_point() and x.numel() >= 2**15:
         return _Clear.apply(keep, x)
-    return portable.select(keep, x, fill)
+    # Unlike `ops.where`, this keeps double precision.
+    return torch.where(keep, x, torch.full((), fill, dtype=x.dtype, device=x.device))
 
 
 def _copy(table: Tensor, sources: Tensor, keep: Tensor, fill: float) -> Tensor:
@@ -89,5 +92,27 @@ def rows_differ(x: Tensor, value: float) -> Tensor:
     return (features.amax(2) != value) | (features.amin(2) != value)
 
 
+def is_readable(x: Tensor) -> bool:
+    is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
+    return not (is_traced or x.is_meta) and torch.func.debug_unwrap(x) is x
+
+
+def true_positions(flags: Tensor) -> Tensor:
+    return flags.nonzero()[:, 0]
+
+
+def gather_rows(table: Tensor, sources: Tensor) -> Tensor:
+    return table.index_select(0, sources)
+
+
+def scatter_rows(table: Tensor, targets: Tensor, size: Any, fill: float = 0) -> Tensor:
+    start = table.new_full((size + 1, table.shape[1]), fill)
+    return start.index_copy_(0, targets.long(), table)[:-1]
+
+
+split_rows = torch.split
+is_differentiating = torch.is_grad_enabled
+takes_any_shape = is_readable
+uncompiled = torch.compiler.disable
 invert = functools.partial(portable.invert, scatter=_add_at)
 move_steps = functools.partial(portable.move_steps, copy=_copy_rows)

@@ -3,6 +3,7 @@
 Steps move as the rows of one matrix: unlike `take_along_axis`, that exports to ONNX from torch.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -63,6 +64,75 @@ def rows_differ(x: Tensor, value: float) -> Tensor:
     else:
         differs = ops.not_equal(x, ops.full((), value, dtype=x.dtype))
     return ops.any(differs, axis=tuple(range(2, len(x.shape)))) if len(x.shape) > 2 else differs
+
+
+def larger(size: Any, other: Any) -> Any:
+    """`max` for sizes that may be arrays or tensors."""
+    if isinstance(size, int) and isinstance(other, int):
+        return max(size, other)
+    # `ops.maximum` would change the dtype of the sizes that torch traces.
+    return (size + other + abs(size - other)) // 2
+
+
+def with_width(x: Tensor, axis: int, width: Any) -> Tensor:
+    """`x`, whose axis has this size, in a form that shows the backend so."""
+    return x
+
+
+def takes_any_shape(mask: Tensor) -> bool:
+    """Whether the shapes of what is computed now may depend on the values in this mask."""
+    return False
+
+
+def is_readable(x: Tensor) -> bool:
+    """Whether the tensor has values that Python may read now."""
+    return True
+
+
+def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, hidden from a compiler that reads Python's bytecode."""
+    return function
+
+
+def run_eagerly(function: Callable[..., Any], tensors: list[Tensor], dtypes: list[str]) -> Any:
+    """Have the graph that is being traced call `function` on real tensors. None if it cannot."""
+    return None
+
+
+def is_differentiating() -> bool:
+    """False inside a function that has a gradient of its own, where the backend shows that."""
+    return True
+
+
+def compiles_by_default() -> bool:
+    """Whether Keras would compile a model with XLA here, were it not told otherwise."""
+    return bool(keras.backend.backend() == "jax")
+
+
+def true_positions(flags: Tensor) -> Tensor:
+    """Where a vector is true."""
+    return ops.cast(ops.nonzero(flags)[0], "int32")
+
+
+def gather_rows(table: Tensor, sources: Tensor) -> Tensor:
+    """`table[sources]`, for sources in range."""
+    return ops.take(table, sources, axis=0)
+
+
+def scatter_rows(table: Tensor, targets: Tensor, size: Any, fill: float = 0) -> Tensor:
+    """A matrix of `size` rows that has `table` at the distinct `targets`; `size` drops a row."""
+    start = ops.full((size + 1, table.shape[1]), fill, dtype=table.dtype)
+    return ops.scatter_update(start, ops.expand_dims(targets, 1), table)[:-1]
+
+
+def split_rows(table: Tensor, counts: list[Any]) -> Any:
+    """Cut a matrix into runs of these numbers of rows."""
+    return ops.split(table, list(itertools.accumulate(counts[:-1])))
+
+
+def as_size(x: Tensor) -> Any:
+    """A scalar in the form that the backend takes as a size."""
+    return int(x)
 
 
 def _as_table(x: Tensor) -> Tensor:

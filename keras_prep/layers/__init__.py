@@ -1,5 +1,6 @@
 """The layers, one to a file."""
 
+from keras_prep.layers import nested_wrapper  # noqa: F401  Registers its rules.
 from keras_prep.layers.apply_mask import ApplyMask
 from keras_prep.layers.cnn_to_rnn import CnnToRnn
 from keras_prep.layers.concat_zeros import ConcatZeros

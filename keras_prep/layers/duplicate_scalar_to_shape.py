@@ -6,7 +6,7 @@ from typing import Any
 from keras import ops
 
 from keras_prep import masks
-from keras_prep.invocation import detach_mask
+from keras_prep.internals.attachments import detach_mask
 from keras_prep.layers.base import WeightlessLayer
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor

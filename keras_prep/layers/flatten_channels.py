@@ -6,8 +6,10 @@ from typing import Any
 from keras import ops
 
 from keras_prep import masks
-from keras_prep.invocation import detach_mask
+from keras_prep.internals.attachments import detach_mask
 from keras_prep.layers.base import WeightlessLayer
+from keras_prep.rules.base import register
+from keras_prep.rules.mask_aware import FlattensInPlace
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import (
@@ -118,3 +120,6 @@ class FlattenChannels(WeightlessLayer):
             "feature_size": self.feature_size,
             "data_format": self.data_format,
         }
+
+
+register(FlattenChannels)(FlattensInPlace)

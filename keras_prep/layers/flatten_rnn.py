@@ -6,8 +6,8 @@ from keras import ops
 
 from keras_prep import masks
 from keras_prep.layers.base import WeightlessLayer
-from keras_prep.rules import register
-from keras_prep.rules.reshaping import Flatten
+from keras_prep.rules.base import register
+from keras_prep.rules.mask_aware import FlattensInPlace
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import (
@@ -99,4 +99,4 @@ class FlattenRnn(WeightlessLayer):
         }
 
 
-register(FlattenRnn)(Flatten)
+register(FlattenRnn)(FlattensInPlace)

@@ -9,7 +9,7 @@ from keras_prep import masks
 from keras_prep.kernels import select
 from keras_prep.layers.base import WeightlessLayer
 from keras_prep.typing import Shape, Tensor
-from keras_prep.validation import check_data_format, check_rank, describe, differ, is_shape_list
+from keras_prep.validation import check_data_format, check_rank, describe, is_shape_list
 
 
 def all_real(x: Tensor, axes: tuple[int, ...]) -> Tensor:
@@ -53,21 +53,7 @@ class FormattedLayer(WeightlessLayer):
 
     def _any_mask(self, mask: Any, x: Tensor) -> Tensor:
         """What a caller gave, as a mask of any rank for `x`, or None."""
-        if mask is None:
-            return None
-        if not keras.backend.is_keras_tensor(mask):
-            mask = ops.convert_to_tensor(mask)
-        rank = len(mask.shape)
-        if rank == 2 <= len(x.shape):
-            return self._step_mask(mask, x)
-        if not 0 < rank <= len(x.shape) or any(map(differ, mask.shape, x.shape)):
-            raise ValueError(
-                f"{describe(self)} expects a mask of shape (batch, time), or one that covers the "
-                f"leading axes of the input, whose shape is {tuple(x.shape)}. "
-                f"Received a mask of shape {tuple(mask.shape)}"
-            )
-        is_bool = keras.backend.standardize_dtype(mask.dtype) == "bool"
-        return mask if is_bool else ops.cast(mask, "bool")
+        return masks.as_mask(self, mask, x.shape, self._time_axis(x.shape), any_rank=True)
 
     def _check_one_rank(self, checked_masks: list[Tensor]) -> None:
         shapes = [tuple(mask.shape) for mask in checked_masks if mask is not None]

@@ -7,6 +7,8 @@ from keras import ops
 from keras_prep import masks
 from keras_prep.layers.folding import product
 from keras_prep.layers.formatted import FormattedLayer
+from keras_prep.rules.base import register
+from keras_prep.rules.mask_aware import MaskAware
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import describe
@@ -69,3 +71,6 @@ def _last_on_last_axis(x: Tensor, mask: Tensor) -> Tensor:
     last = ops.broadcast_to(masks.expand(masks.last_position(mask), len(others)), others)
     values = masks.take_steps(ops.reshape(x, (product(*others), steps)), ops.reshape(last, (-1,)))
     return masks.clear(ops.reshape(values, others), ops.any(mask, axis=1))
+
+
+register(LastTimeStep)(MaskAware)

@@ -1,41 +1,52 @@
 """The `MaskZero` wrapper."""
 
+import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import keras
-from keras import ops, tree
+from keras import tree
 
-from keras_prep import masks, sentinel
-from keras_prep.invocation import attach_mask, detach_mask, precision, sublayers
+from keras_prep import sentinel
+from keras_prep.internals.attachments import attach_mask, mask_of
+from keras_prep.internals.layers import SetsItsOwnMasks, accepts, own_metrics, precision, sublayers
+from keras_prep.internals.sharing import restore_shared, share_in_config
+from keras_prep.kernels import compiles_by_default
 from keras_prep.layers.base import shapes_of
-from keras_prep.rules import Layout, Rule, register
-from keras_prep.rules.output_mask import OutputMask
-from keras_prep.rules.plan import Plan, find_sequences
-from keras_prep.rules.planning import Planned
-from keras_prep.rules.stepwise import require_padding_value
-from keras_prep.rules.values import layouts_in
+from keras_prep.layers.output_mask import MaskOf
 from keras_prep.serialization import serializable
-from keras_prep.typing import Tensor
-from keras_prep.validation import check_data_format, check_rank, describe
+from keras_prep.validation import check_data_format, describe
+from keras_prep.wrapping.engine import Engine
+from keras_prep.wrapping.options import checked_mask_value, checked_sequences
+
+
+class ByLengthWarning(UserWarning):
+    """A part of a wrapped model runs by length, which switches compilation off."""
 
 
 @serializable
-class MaskZero(keras.layers.Wrapper):
+class MaskZero(SetsItsOwnMasks, keras.layers.Wrapper):
     """Makes a layer, or a whole model, give each row the result that it has without padding.
 
-    For every row, the real steps of the output are what `layer` returns for that row's real steps
-    alone, and so are states and gradients. Statistics over a batch use real steps only. A layer
-    for which that cannot hold is refused at build. Recurrent layers also skip the padded steps.
+    With no padding, the wrapper is the stock layer. With padding, the real steps of each row's
+    output are what `layer` returns for that row's real steps alone, and so are states and
+    gradients. Statistics and penalties count real steps only. For a whole model that you will
+    train or evaluate, use `keras_prep.wrap`, which looks after losses and metrics too.
 
     The counterpart of DL4J's `MaskZeroLayer`, except that state carries across a gap and the mask
     goes on to later layers, as in Keras.
 
     Args:
         layer: The layer or model. It is used as it is, weights included; the wrapper adds none.
-        mask_value: A step is padding when all its values equal this, which may be NaN, or when the
-            incoming mask says so. `None` uses the incoming mask alone.
+        mask_value: `"auto"` follows the incoming Keras mask if there is one. Otherwise it looks for
+            steps that hold only zeros, or the value of the model's own `Masking`. A number, which
+            may be NaN, is looked for as well as the mask. `None` uses the incoming mask alone. A
+            list or dict gives one of these for each input.
         data_format: `"channels_last"` if time is axis 1, `"channels_first"` if it is the last axis
-            of the sequences that go in and come out. `layer` always sees time on axis 1.
+            of the sequences that go in and come out.
+        sequences: The groups of inputs that share their steps, by position or name, as in
+            `[["padding_mask", "token_ids"]]`. The first of a group says where the padding is, and
+            an input in no group is not a sequence. By default this is read from the model.
 
     Call arguments:
         inputs: A tensor, or the list or dict that a wrapped model takes. An attention layer
@@ -51,10 +62,10 @@ class MaskZero(keras.layers.Wrapper):
         That of `layer`.
 
     Masking:
-        An output with one step per input step keeps its positions and the mask. One whose length
-        or direction changes is left-aligned under a mask of its own. Padded steps are zeros. A row
-        that is empty, or too short for a window, gives zeros; an RNN's state stays the initial one.
-        A softmax activation leaves 1e-30 in place of zero, which keeps cross-entropy finite.
+        An output that has the input's length stands where the input's steps stood. Any other is at
+        the front, under a mask of its own. Padded steps are zeros, or 1e-30 in a vector of
+        probabilities, which keeps cross-entropy finite. A row that is too short for `layer` is
+        lengthened with zeros. An empty row gives zeros; an RNN's state stays the initial one.
 
     Example:
 
@@ -67,8 +78,9 @@ class MaskZero(keras.layers.Wrapper):
     def __init__(
         self,
         layer: keras.Layer,
-        mask_value: float | None = 0.0,
+        mask_value: Any = "auto",
         data_format: str = "channels_last",
+        sequences: Sequence[Sequence[int | str]] | None = None,
         **kwargs: Any,
     ) -> None:
         if not isinstance(layer, keras.Layer):
@@ -84,12 +96,37 @@ class MaskZero(keras.layers.Wrapper):
         dtype = kwargs.pop("dtype", None)
         # Padding is found in the input as given: a cast could merge `mask_value` with real data.
         super().__init__(layer, dtype=precision(layer), **{**kwargs, "autocast": False})
-        self.mask_value = sentinel.as_sentinel(describe(self), mask_value)
         self.data_format = check_data_format(self, data_format)
+        self.engine = Engine(
+            layer,
+            describe(self),
+            checked_mask_value(describe(self), mask_value),
+            data_format,
+            checked_sequences(describe(self), sequences),
+        )
         if dtype is not None:
             self.dtype_policy = dtype
         if not self.trainable:
             layer.trainable = False
+
+    @property
+    def mask_value(self) -> Any:
+        return self.engine.mask_value
+
+    @property
+    def sequences(self) -> list[list[int | str]] | None:
+        return self.engine.sequences
+
+    @property
+    def by_length(self) -> list[str]:
+        """The names of the layers and operations that run once for the rows of each length."""
+        return list(dict.fromkeys(part.name for part in self.engine.by_length))
+
+    @property
+    def shortest_length(self) -> int | list[int]:
+        """The length to which shorter rows are lengthened; a list if there are several sequences."""
+        lengths = self.engine.shortest_lengths()
+        return lengths[0] if len(lengths) == 1 else lengths
 
     @property
     def dtype_policy(self) -> keras.DTypePolicy:
@@ -108,6 +145,17 @@ class MaskZero(keras.layers.Wrapper):
                 )
         for layer in [self, *inner]:
             keras.Layer.dtype_policy.fset(layer, policy)
+        self.engine.forget()
+
+    @property
+    def metrics(self) -> list[keras.Metric]:
+        # Those that an inner model got from `compile` would be reported in place of the outer's.
+        return [
+            m
+            for part in sublayers(self.layer)
+            if isinstance(part, keras.Model)
+            for m in own_metrics(part)
+        ]
 
     @property
     def stateful(self) -> bool:
@@ -121,57 +169,22 @@ class MaskZero(keras.layers.Wrapper):
 
     reset_states = reset_state
 
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        self.engine.is_called = True
+        outputs = super().__call__(*args, **kwargs)
+        for y, shape in zip(tree.flatten(outputs), self.engine.mask_shapes, strict=False):
+            if type(y) is keras.KerasTensor and shape is not None:
+                attach_mask(y, MaskOf(shape)(y))
+        return outputs
+
     def build(self, input_shape: Any) -> None:
-        specs = tree.map_shape_structure(keras.KerasTensor, input_shape)
-        shapes = [spec.shape for spec in tree.flatten(specs)]
-        if len(shapes) == 1:
-            check_rank(self, shapes[0], 2, or_more=True)
-        self._is_sequence = tuple(find_sequences(self.layer, specs))
-        self._plan = self._plan_for(specs)
-
-    def _plan_for(self, specs: Any, **kwargs: Any) -> Plan:
-        self._check_count(specs)
-        inner = [
-            masks.time_second(keras.KerasTensor(spec.shape, spec.dtype), self.data_format)
-            if is_sequence
-            else spec
-            for spec, is_sequence in zip(tree.flatten(specs), self._is_sequence, strict=True)
-        ]
-        inner_specs = tree.pack_sequence_as(specs, inner)
-        return Plan(self.layer, inner_specs, list(self._is_sequence), self.mask_value, **kwargs)
-
-    def _check_count(self, inputs: Any) -> None:
-        if len(tree.flatten(inputs)) != len(self._is_sequence) or not any(self._is_sequence):
-            raise ValueError(
-                f"{describe(self)} expects {len(self._is_sequence)} inputs, at least one of them "
-                f"a (batch, time, features) sequence. Received shapes {shapes_of(inputs)}"
-            )
-
-    def _incoming_masks(self, inputs: Any, mask: Any) -> list[Tensor]:
-        """One checked mask, or None, for each input."""
-        self._check_count(inputs)
-        tensors = tree.flatten(inputs)
-        if tree.is_nested(inputs) and tree.is_nested(mask):
-            given = tree.flatten(mask)
-        else:
-            given = [mask] * len(tensors)
-        found = []
-        for x, mask, is_sequence in zip(tensors, given, self._is_sequence, strict=True):
-            axis = masks.time_axis(self.data_format, len(x.shape))
-            if is_sequence:
-                sentinel.check_fits(describe(self), self.mask_value, x.dtype)
-                if isinstance(x.shape[axis], int) and x.shape[axis] == 0:
-                    raise ValueError(
-                        f"{describe(self)} expects at least one step, which may be padding. "
-                        f"Received shape {tuple(x.shape)}"
-                    )
-            found.append(masks.as_mask(self, mask, x.shape, axis) if is_sequence else None)
-        return found
+        if not self.engine.is_called:  # A call knows more than the shapes.
+            self.compute_output_spec(self.engine.specs_for(input_shape))
 
     def _layer_arguments(self, initial_state: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
         if initial_state is None:
             return kwargs
-        if not self._plan.planned.rule.fits(None, initial_state=initial_state):
+        if not accepts(self.layer, "initial_state"):
             raise ValueError(
                 f"{describe(self)} was given a second argument, `initial_state`, which "
                 f"{describe(self.layer)} does not take. Pass several inputs as one list."
@@ -192,24 +205,12 @@ class MaskZero(keras.layers.Wrapper):
         inputs_mask: Any = None,  # Where Keras puts the mask when there is a second tensor.
         **kwargs: Any,
     ) -> Any:
-        incoming = self._incoming_masks(inputs, inputs_mask if mask is None else mask)
-        tensors, real = tree.flatten(inputs), list(incoming)
-        for i, is_sequence in enumerate(self._is_sequence):
-            if is_sequence:
-                tensors[i] = masks.time_second(tensors[i], self.data_format)
-                real[i] = sentinel.real_steps(tensors[i], self.mask_value, incoming[i])
-            else:
-                tensors[i] = detach_mask(tensors[i])
-
-        plan, arguments = self._plan, self._layer_arguments(initial_state, kwargs)
-        if kwargs:  # They may change what the layer returns.
-            plan = self._plan_for(_symbolic(inputs), **_symbolic(arguments))
-        results = plan(tree.pack_sequence_as(inputs, tensors), real, training=training, **arguments)
-        outputs = [
-            x if kept is None else attach_mask(masks.time_back(x, self.data_format), kept)
-            for x, kept in results
-        ]
-        return tree.pack_sequence_as(plan.outputs, outputs)
+        arguments = self._layer_arguments(initial_state, kwargs)
+        outputs = self.engine.run(
+            inputs, inputs_mask if mask is None else mask, arguments, training
+        )
+        self._note_compilation()
+        return outputs
 
     def compute_output_spec(
         self,
@@ -220,91 +221,51 @@ class MaskZero(keras.layers.Wrapper):
         inputs_mask: Any = None,
         **kwargs: Any,
     ) -> Any:
-        self._incoming_masks(inputs, inputs_mask if mask is None else mask)
-        return self._output_specs(inputs, **self._layer_arguments(initial_state, kwargs))
+        arguments = self._layer_arguments(initial_state, kwargs)
+        specs = self.engine.output_specs(inputs, inputs_mask if mask is None else mask, arguments)
+        self._note_compilation()
+        return specs
 
-    def _output_specs(self, inputs: Any, **kwargs: Any) -> Any:
-        plan = self._plan_for(inputs, **_symbolic(kwargs))
-
-        def outer_spec(output: Layout) -> Tensor:
-            spec = plan.output_spec(output)
-            if output.timeline is not None:
-                spec = masks.time_back(spec, self.data_format)
-            return keras.KerasTensor(spec.shape, spec.dtype)
-
-        return tree.map_structure(outer_spec, plan.outputs)
+    def _note_compilation(self) -> None:
+        if not (self.supports_jit and self.engine.by_length):
+            return
+        self.supports_jit = False
+        if compiles_by_default():
+            warnings.warn(
+                f"{describe(self)} runs {', '.join(map(describe, self.engine.by_length))} once for the "
+                "rows of each length, as no faster way is known to be right. The results are exact, "
+                "but the model will not be compiled. To keep it compiled, write those parts with "
+                "`keras.ops`, or register rules for them with `keras_prep.rules`.",
+                ByLengthWarning,
+                stacklevel=2,
+            )
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         if not self.built:
             self.build(input_shape)
-        specs = tree.map_shape_structure(keras.KerasTensor, input_shape)
-        return shapes_of(self._output_specs(specs))
+        return shapes_of(self.compute_output_spec(self.engine.specs_for(input_shape)))
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
-        if not self.built:
-            self.build(shapes_of(inputs))
-        incoming = self._incoming_masks(inputs, previous_mask)
-
-        def mask_of(output: Layout) -> Tensor:
-            timeline = output.timeline
-            if timeline is None or not output.shows_mask:
-                return None
-            compute = OutputMask.of(
-                timeline, self.mask_value, self.data_format, self._plan.shortest
-            )
-            return compute(tree.flatten(inputs)[timeline.source], incoming[timeline.source])
-
-        return tree.map_structure(mask_of, self._plan.outputs)
+        with keras.StatelessScope():
+            outputs = self(inputs, mask=previous_mask, training=False)
+        return tree.map_structure(mask_of, outputs)
 
     def get_config(self) -> dict[str, Any]:
         config: dict[str, Any] = super().get_config()
         # The layers inside store their own policies, which need not all be the same.
         del config["dtype"]
-        if _is_saving_to_a_file():
-            # Keras fails to mark a layer that two wrappers share, and then cannot load the file.
-            config["layer"]["shared_object_id"] = id(self.layer)
-        mask_value = sentinel.to_json(self.mask_value)
-        return {**config, "mask_value": mask_value, "data_format": self.data_format}
+        share_in_config(self.layer, config["layer"])
+        mask_value = tree.map_structure(sentinel.to_json, self.mask_value)
+        return {
+            **config,
+            "mask_value": mask_value,
+            "data_format": self.data_format,
+            "sequences": self.sequences,
+        }
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "MaskZero":
-        config = {**config, "mask_value": sentinel.from_json(config.get("mask_value", 0.0))}
-        restored: MaskZero = super().from_config(config, custom_objects)
-        return restored
-
-
-_PROBE = keras.initializers.Zeros()
-
-
-def _is_saving_to_a_file() -> bool:
-    """Only then does Keras mark an object that it serialises twice."""
-    _, again = (keras.saving.serialize_keras_object(_PROBE) for _ in range(2))
-    return "shared_object_id" in again
-
-
-def _symbolic(structure: Any) -> Any:
-    def spec(x: Any) -> Any:
-        if not ops.is_tensor(x):
-            return x
-        return keras.KerasTensor([s if isinstance(s, int) else None for s in x.shape], x.dtype)
-
-    return tree.map_structure(spec, structure)
-
-
-@register(MaskZero)
-class _Nested(Rule):
-    """A wrapper inside a wrapped model has nothing left to do."""
-
-    needs_packing = False
-
-    def plan(self, inputs: Any, **kwargs: Any) -> Any:
-        self.require_time_second()
-        self.output_spec(inputs, **kwargs)
-        for x in layouts_in(inputs):
-            if x.timeline and self.layer.mask_value is not None:
-                require_padding_value(self, x, self.layer.mask_value)
-        self.inner = [Planned(self.layer.layer, inputs, **kwargs)]
-        return self.inner[0].outputs
-
-    def run(self, inputs: Any, **kwargs: Any) -> Any:
-        return self.inner[0](inputs, **kwargs)
+        config = dict(config)
+        layer = restore_shared(config.pop("layer"), custom_objects)
+        mask_value = tree.map_structure(sentinel.from_json, config.pop("mask_value", sentinel.AUTO))
+        return cls(layer, mask_value, **config)

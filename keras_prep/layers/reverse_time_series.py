@@ -5,9 +5,11 @@ from typing import Any
 from keras import ops, tree
 
 from keras_prep import masks
-from keras_prep.invocation import in_precision
 from keras_prep.layers.base import WeightlessLayer
-from keras_prep.rules import Layout, Padded, Rule, register
+from keras_prep.padded.signals import NoRule
+from keras_prep.padded.tensor import Padded, unless_all_true
+from keras_prep.rules.base import Rule, register
+from keras_prep.rules.indexing import reversed_in_time
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import check_data_format, check_rank, describe, is_shape_list
@@ -94,15 +96,10 @@ class ReverseTimeSeries(WeightlessLayer):
 class _InsideMaskZero(Rule):
     """A row alone has no padding, so `use_mask` and `other` make no difference to it."""
 
-    needs_packing = False
+    needs_front = False
 
-    def plan(self, inputs: Any) -> Layout:
-        self.require_time_second()
-        x: Layout = tree.flatten(inputs)[0]
-        if x.timeline is None:
-            self.refuse("only its second input is a sequence", "Apply it outside the wrapper")
-        return x.stepwise(self.output_spec(inputs))
-
-    def run(self, inputs: Any, training: bool | None = None) -> Tensor:
-        x: Padded = tree.flatten(inputs)[0]
-        return in_precision(self.layer, lambda v: masks.reverse(v, x.mask), [x.values], training)
+    def run(self, inputs: Any, mask: Any = None) -> Padded:
+        x = tree.flatten(inputs)[0]
+        if any(unless_all_true(each) is not None for each in tree.flatten(mask)):
+            raise NoRule
+        return reversed_in_time(x, masks.time_axis(self.layer.data_format, x.ndim))

@@ -6,8 +6,8 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_prep.kernels import larger
 from keras_prep.layers.formatted import FormattedLayer, all_real, append_zeros
-from keras_prep.rules.timeline import larger
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import (

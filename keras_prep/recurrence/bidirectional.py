@@ -41,6 +41,6 @@ def run(
         states += final
 
     if layer.return_sequences and swapped:
-        outputs[1] = masks.reverse(masks.pack(outputs[1], mask), masks.packed(mask))
+        outputs[1] = masks.reverse(masks.to_front(outputs[1], mask), masks.front_mask(mask))
     results = (*_MERGES[layer.merge_mode](*outputs), *states)
     return results if len(results) > 1 else results[0]

@@ -45,7 +45,10 @@ def run(
     inputs = _drop(layer.cell, ops.cast(inputs, "float32"), training)
     reverse = layer.go_backwards
     if reverse and layer.return_sequences and not in_place:
-        inputs, mask = masks.pack(ops.flip(inputs, 1), ops.flip(mask, 1)), masks.packed(mask)
+        inputs, mask = (
+            masks.to_front(ops.flip(inputs, 1), ops.flip(mask, 1)),
+            masks.front_mask(mask),
+        )
         reverse = False
 
     whole_state = layer.return_state or layer.stateful

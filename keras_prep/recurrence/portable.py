@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from keras_prep import masks
-from keras_prep.invocation import invoke
+from keras_prep.internals.layers import invoke
 from keras_prep.typing import Tensor
 
 
@@ -22,23 +22,23 @@ def run(
 
     With `in_place`, a layer that goes backwards leaves each output at its input's position.
     """
-    step_mask = masks.packed(mask)
+    step_mask = masks.front_mask(mask)
     if _loses_last_output(layer):
         padding = ops.shape(mask)[1] - masks.lengths(mask)
         inputs, step_mask = masks.shift(inputs, mask, padding), ops.flip(step_mask, axis=1)
     else:
-        inputs = masks.pack(inputs, mask)
+        inputs = masks.to_front(inputs, mask)
 
     output, *states = _run_stock(layer, inputs, step_mask, initial_state, training)
 
     if not layer.return_sequences:
         output = masks.clear(output, ops.any(mask, axis=1))
     elif layer.go_backwards and in_place:
-        output = masks.unpack(ops.flip(output, axis=1), mask)
+        output = masks.put_back(ops.flip(output, axis=1), mask)
     elif layer.go_backwards:
-        output = masks.pack(output, ops.flip(step_mask, axis=1))
+        output = masks.to_front(output, ops.flip(step_mask, axis=1))
     else:
-        output = masks.unpack(output, mask)
+        output = masks.put_back(output, mask)
     return (output, *states) if layer.return_state else output
 
 

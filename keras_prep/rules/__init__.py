@@ -1,20 +1,20 @@
-"""The rules that make a layer exact inside `MaskZero`, and the means to add your own."""
+"""The rules that keep padding out of a layer sooner than running it by length would."""
 
 # Importing a module of rules registers them.
+from keras_prep.padded.timeline import Resize
 from keras_prep.rules import (  # noqa: F401
     attention,
-    composites,
+    elementwise,
+    indexing,
     normalization,
-    operations,
+    products,
     recurrent,
     reductions,
     reshaping,
-    traced,
+    time_distributed,
 )
-from keras_prep.rules.base import Rule, register
+from keras_prep.rules.base import register
 from keras_prep.rules.stepwise import StepWise
-from keras_prep.rules.timeline import Resize
-from keras_prep.rules.values import Fill, Layout, Padded
 from keras_prep.rules.windows import Resizing
 
-__all__ = ["Fill", "Layout", "Padded", "Resize", "Resizing", "Rule", "StepWise", "register"]
+__all__ = ["Resize", "Resizing", "StepWise", "register"]

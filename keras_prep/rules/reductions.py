@@ -1,15 +1,17 @@
 """Layers and operations that reduce or scan a whole axis, which may be time."""
 
-from collections.abc import Callable
+from typing import Any
 
 import keras
 import numpy as np
-from keras import layers, ops
+from keras import layers, ops, tree
 
-from keras_prep import masks
-from keras_prep.rules.base import Rule, register
-from keras_prep.rules.stepwise import shared_timeline
-from keras_prep.rules.values import Fill, Layout, Padded
+from keras_prep.kernels import select
+from keras_prep.padded.signals import NoRule, mixing_rows
+from keras_prep.padded.tensor import Fill, Padded, Truth, combined, padded_in, unless_all_true
+from keras_prep.rules.base import Rule, axes_of, register
+from keras_prep.rules.elementwise import Joint
+from keras_prep.rules.stepwise import as_one_row, as_table
 from keras_prep.typing import Tensor
 
 
@@ -18,122 +20,233 @@ def widened(x: Tensor) -> Tensor:
     return ops.cast(x, keras.backend.result_type(x.dtype, "float32"))
 
 
+def mean(x: Tensor, mask: Tensor, axes: tuple[int, ...], synchronized: bool = False) -> Tensor:
+    """The mean of the real values, keeping `axes`. `x` is zero elsewhere, and `mask` broadcasts."""
+    weights = ops.cast(mask, x.dtype)
+    if synchronized:  # `moments` is the one reduction in Keras that spans replicas.
+        total, share = (ops.moments(v, list(axes), True, True)[0] for v in (x, weights))
+    else:
+        total, share = (ops.mean(v, axes, keepdims=True) for v in (x, weights))
+    return total / ops.where(share > 0, share, 1)
+
+
 def moments(
     x: Tensor, mask: Tensor, axes: tuple[int, ...], synchronized: bool = False
 ) -> tuple[Tensor, Tensor]:
     """The mean and variance of the real values. `x` is zero elsewhere."""
     values = widened(x)
-    mean = masks.mean(values, mask, axes, synchronized)
-    deviations = masks.clear(values - mean, mask)
-    return mean, masks.mean(ops.square(deviations), mask, axes, synchronized)
+    average = mean(values, mask, axes, synchronized)
+    deviations = select(mask, values - average)
+    return average, mean(ops.square(deviations), mask, axes, synchronized)
 
 
-def _bounds(x: Padded) -> tuple[float, float]:
-    dtype = keras.backend.standardize_dtype(x.values.dtype)
-    if keras.backend.is_int_dtype(dtype):
-        return np.iinfo(dtype).min, np.iinfo(dtype).max
-    return float("-inf"), float("inf")
+def _extreme(x: Padded, sign: int) -> Any:
+    """The largest value of the dtype for +1, and the least for -1."""
+    if x.dtype == "bool":
+        return sign > 0
+    if keras.backend.is_int_dtype(x.dtype):
+        return np.iinfo(x.dtype).max if sign > 0 else np.iinfo(x.dtype).min
+    return sign * float("inf")
 
 
-class Reduction(Rule):
-    """A reduction that is the stock one once the padding holds a neutral value."""
+@register("CountNonzero", "Cumprod", "Cumsum", "Normalize", "Sum", layers.UnitNormalization)
+class AlongAxes(Rule):
+    """An operation with an `axis`, which is the stock one once the padding holds a neutral value."""
 
-    needs_packing = False
+    needs_front = False
+    skips_empty_rows = True
+    leaves = Fill.ANYTHING
 
-    def plan(self, x: Layout) -> Layout:
-        self.require_time_second()
-        # Global poolings have no `axis`.
-        self.reduced = self.axes(getattr(self.layer, "axis", 1), x.rank)
-        spec = self.output_spec(x)
-        return x.pooled(spec) if 1 in self.reduced else x.stepwise(spec)
+    def given_axes(self) -> Any:
+        return self.layer.axis
 
-    def run(self, x: Padded, training: bool | None = None) -> Tensor:
-        return self.over_time(x) if 1 in self.reduced else self.stock(x.zeroed())
+    def neutral(self, x: Padded) -> Any:
+        return 1 if "prod" in type(self.layer).__name__.lower() else 0
 
-    def over_time(self, x: Padded) -> Tensor:
-        return self.stock(x.zeroed())
+    def over_padding(self, x: Padded, axes: tuple[int, ...]) -> Any:
+        value = self.neutral(x)
+        return self.stock(x.filled(value) if value else x.zeroed())
+
+    def run(self, x: Padded, *others: Any, **kwargs: Any) -> Any:
+        axes = axes_of(self.given_axes(), x.ndim)
+        if padded_in((others, kwargs)):
+            raise NoRule
+        if all(x.axes[axis] is None for axis in axes):
+            on_table = x.is_packed
+            values = as_one_row(x.table) if on_table else self.prepare(x)
+            results = self.stock(values, *others, **kwargs)
+            return tree.map_structure(lambda y: self.output(x, y, axes, on_table), results)
+        if x.rows_axis in axes and not set(x.time_axes) <= set(axes):
+            raise mixing_rows(self.layer)
+        if any(value is not None for value in (*others, *kwargs.values())):
+            raise NoRule
+        for axis in set(axes) & set(x.time_axes):
+            self.batch.note("pooled", x.roots)
+            x = x.at_least(1, axis)
+        results = self.over_padding(x, axes) if x.mask is not None else self.stock(x.values)
+        return tree.map_structure(lambda y: self.output(x, y, axes, False), results)
+
+    def prepare(self, x: Padded) -> Tensor:
+        return x.benign() if self.leaves is Fill.ANYTHING else x.finite()
+
+    def output(self, x: Padded, y: Tensor, axes: tuple[int, ...], on_table: bool) -> Any:
+        is_reduced = len(y.shape) < x.ndim or getattr(self.layer, "keepdims", False)
+        meanings = list(x.axes)
+        if len(y.shape) < x.ndim:
+            meanings = [meaning for i, meaning in enumerate(meanings) if i not in axes]
+        elif is_reduced:
+            meanings = [None if i in axes else meaning for i, meaning in enumerate(meanings)]
+        if x.rows_axis in axes:
+            if not is_reduced:
+                raise NoRule
+            return y  # A statistic of the batch's real values.
+        if len(meanings) != len(y.shape):
+            raise NoRule
+        if on_table:
+            return combined([x], meanings, table=as_table(y))
+        return x.derive(y, meanings, self.leaves)
 
 
-register("Sum")(Reduction)
+register("Prod")(AlongAxes)
 
 
-@register(layers.GlobalMaxPooling1D, "Amax", "Max")
-class Maximum(Reduction):
-    def over_time(self, x: Padded) -> Tensor:
-        return self.stock(x.filled(_bounds(x)[0]))
+@register("Amax", "Any", "Max", "Logsumexp")
+class Maximum(AlongAxes):
+    sign = -1
+
+    def neutral(self, x: Padded) -> Any:
+        return 0 if type(self.layer).__name__ == "Any" else _extreme(x, self.sign)
+
+    def prepare(self, x: Padded) -> Tensor:
+        return x.finite()
+
+    def output(self, x: Padded, y: Tensor, axes: tuple[int, ...], on_table: bool) -> Any:
+        output = super().output(x, y, axes, on_table)
+        if x.truth and self.sign < 0 and x.is_sequence and axes == tuple(range(2, x.ndim)):
+            output.truth = Truth.EVERYWHERE
+        return output
 
 
-@register("Amin", "Min")
-class Minimum(Reduction):
-    def over_time(self, x: Padded) -> Tensor:
-        return self.stock(x.filled(_bounds(x)[1]))
+@register("All", "Amin", "Min")
+class Minimum(Maximum):
+    sign = 1
 
 
-class _Statistic(Reduction):
-    statistic: Callable[[Padded], Tensor]
+@register("Argmax", "Argmin")
+class Position(AlongAxes):
+    def over_padding(self, x: Padded, axes: tuple[int, ...]) -> Any:
+        if len(axes) > 1 or x.rows_axis in axes:
+            raise NoRule
+        self.site.require_front()
+        return self.stock(x.filled(_extreme(x, -1 if type(self.layer).__name__ == "Argmax" else 1)))
 
-    def over_time(self, x: Padded) -> Tensor:
-        result = self.statistic(x)
-        if keras.backend.is_float_dtype(x.values.dtype):
-            result = ops.cast(result, getattr(self.layer, "compute_dtype", x.values.dtype))
-        return result if self.layer.keepdims else ops.squeeze(result, self.reduced)
+
+@register("Norm")
+class Norm(AlongAxes):
+    def over_padding(self, x: Padded, axes: tuple[int, ...]) -> Any:
+        if self.layer.ord not in (None, 1, 2, "fro"):
+            raise NoRule
+        return self.stock(x.filled(0))
 
 
-@register(layers.GlobalAveragePooling1D, "Mean")
-class Mean(_Statistic):
-    def statistic(self, x: Padded) -> Tensor:
-        return masks.mean(widened(x.zeroed()), x.mask, self.reduced)
+@register("Argsort", "Glu", "LayerNorm", "Median", "RMSNorm", "Sort", "Sparsemax")
+class AlongFeatures(AlongAxes):
+    def over_padding(self, x: Padded, axes: tuple[int, ...]) -> Any:
+        raise NoRule
+
+
+@register("TopK", "RFFT")
+class AlongLastAxis(AlongFeatures):
+    def given_axes(self) -> Any:
+        return -1
+
+
+@register("Mean")
+class Mean(AlongAxes):
+    leaves = Fill.FINITE
+
+    def statistic(self, x: Padded, axes: tuple[int, ...]) -> Any:
+        return mean(widened(x.zeroed()), x.mask, axes)
+
+    def over_padding(self, x: Padded, axes: tuple[int, ...]) -> Any:
+        def finish(y: Tensor) -> Tensor:
+            y = ops.cast(y, x.dtype) if keras.backend.is_float_dtype(x.dtype) else y
+            return y if self.layer.keepdims else ops.squeeze(y, axes)
+
+        return tree.map_structure(finish, self.statistic(x, axes))
 
 
 @register("Var")
-class Variance(_Statistic):
-    def statistic(self, x: Padded) -> Tensor:
-        return moments(x.zeroed(), x.mask, self.reduced)[1]
+class Variance(Mean):
+    def statistic(self, x: Padded, axes: tuple[int, ...]) -> Any:
+        return moments(x.zeroed(), x.mask, axes)[1]
 
 
 @register("Std")
-class Deviation(_Statistic):
-    def statistic(self, x: Padded) -> Tensor:
-        return ops.sqrt(moments(x.zeroed(), x.mask, self.reduced)[1])
+class Deviation(Variance):
+    leaves = Fill.ANYTHING
+
+    def statistic(self, x: Padded, axes: tuple[int, ...]) -> Any:
+        return ops.sqrt(super().statistic(x, axes))
 
 
-@register(layers.Dot)
-class Dot(Rule):
-    """A sum of products over time, as in pooling by attention weights."""
+@register("Moments")
+class Moments(Mean):
+    def given_axes(self) -> Any:
+        return self.layer.axes
 
-    needs_packing = False
-
-    def plan(self, inputs: list[Layout]) -> Layout:
-        axes = np.broadcast_to(self.layer.axes, 2)
-        if not all(x.timeline and a % x.rank == 1 for x, a in zip(inputs, axes, strict=True)):
-            self.refuse("it does not sum both inputs over time", "Use an attention layer")
-        spec = self.output_spec(inputs)
-        return Layout(spec, None, frozenset([shared_timeline(self, inputs)]))
-
-    def run(self, inputs: list[Padded], training: bool | None = None) -> Tensor:
-        return self.stock([x.zeroed() for x in inputs])
+    def statistic(self, x: Padded, axes: tuple[int, ...]) -> Any:
+        return moments(x.zeroed(), x.mask, axes, self.layer.synchronized)
 
 
-@register(layers.UnitNormalization, "Cumsum")
-class IgnoresZeros(Rule):
-    """Keeps its shape, and zeros along its axis change no other value."""
+@register(
+    layers.GlobalAveragePooling1D, layers.GlobalAveragePooling2D, layers.GlobalAveragePooling3D
+)
+@register(layers.GlobalMaxPooling1D, layers.GlobalMaxPooling2D, layers.GlobalMaxPooling3D)
+class GlobalPooling(Rule):
+    """Their `call` is a reduction, which has a rule."""
 
-    needs_packing = False
+    needs_front = False
 
-    def plan(self, x: Layout) -> Layout:
-        self.over_time = 1 in self.axes(self.layer.axis, x.rank)
-        return x.stepwise(self.output_spec(x))
+    def run(self, inputs: Padded, mask: Any = None) -> Any:
+        mask = unless_all_true(mask)
+        if mask is None:
+            return self.layer.call(inputs)
+        self.batch.note("mask", getattr(mask, "sources", ()))
+        return self.layer.call(inputs, mask=mask)
 
-    def run(self, x: Padded, training: bool | None = None) -> Tensor:
-        return self.stock(x.zeroed())
 
+@register("LogSoftmax", "Softmax", layers.Softmax)
+class Softmax(Joint):
+    def run(self, inputs: Padded, mask: Any = None) -> Padded:
+        x, mask = inputs, unless_all_true(mask)
+        axes = axes_of(self.layer.axis, x.ndim)
+        if x.rows_axis in axes:
+            raise NoRule
+        if isinstance(mask, Padded) and mask.axes == x.axes[: mask.ndim]:
+            mask = ops.expand_dims(mask, tuple(range(mask.ndim, x.ndim)))  # A mask of steps.
+        operands = [x] if mask is None else [x, mask]
+        meanings = self.meeting(operands)
+        y = (
+            combined(padded_in(operands), meanings, x.values, fill=x.fill)
+            if meanings != x.axes
+            else x
+        )
+        over_time = [axis for axis in axes if meanings[axis] is not None]
+        if not over_time and not y.is_packed:
+            return self.joined(self.stock, operands, meanings)
+        if not over_time:
+            return self.joined(
+                lambda *tables: as_table(self.stock(*map(as_one_row, tables))), operands, meanings
+            )
 
-@register(layers.Softmax, "Softmax")
-class Softmax(IgnoresZeros):
-    leaves = Fill.FINITE
-
-    def run(self, x: Padded, training: bool | None = None) -> Tensor:
-        if not self.over_time:
-            return self.stock(x.finite())
-        # An empty row keeps zeros, as a softmax of nothing but -inf is NaN.
-        return self.stock(masks.clear(x.filled(float("-inf")), ops.any(x.mask, axis=1)))
+        self.batch.note("pooled", x.roots)
+        real = y.mask_over(over_time)
+        # An empty row keeps its values, as a softmax of nothing but -inf is NaN.
+        real = real | ~ops.any(real, axis=over_time, keepdims=True)
+        scores = [select(real, y.finite(), float("-inf"))]
+        if mask is not None:
+            own = mask.values if isinstance(mask, Padded) else mask
+            scores.append(ops.logical_or(ops.cast(own, "float32") > 0.5, ~real))
+        fill = Fill.ANYTHING if type(self.layer).__name__ == "LogSoftmax" else Fill.FINITE
+        return combined(padded_in(operands), meanings, self.stock(*scores), fill=fill)

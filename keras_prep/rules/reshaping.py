@@ -1,143 +1,188 @@
-"""Layers and operations that rearrange values."""
+"""Layers and operations that rearrange axes."""
 
 import math
 from dataclasses import replace
 from typing import Any
 
-import keras
+import numpy as np
 from keras import layers, ops
 
-from keras_prep import masks
-from keras_prep.rules.base import Rule, register
-from keras_prep.rules.stepwise import Smooth
-from keras_prep.rules.timeline import Resize
-from keras_prep.rules.values import Fill, Layout, Padded
-from keras_prep.typing import Tensor
-from keras_prep.validation import is_integer
+from keras_prep.internals.layers import operation_name
+from keras_prep.padded.signals import NoRule
+from keras_prep.padded.tensor import ROWS, Axis, Fill, Padded, Rows, combined
+from keras_prep.padded.timeline import Resize, Timeline
+from keras_prep.rules.base import Rule, axes_of, register, require_features
+from keras_prep.rules.stepwise import as_one_row, as_table
 
 
-@register(layers.Permute, "Transpose")
-class Permute(Smooth):
-    def check(self, x: Layout) -> None:
-        is_layer = isinstance(self.layer, layers.Permute)
-        order = (0, *self.layer.dims) if is_layer else self.layer.axes or ()
-        if [axis % x.rank for axis in order[:2]] != [0, 1]:
-            self.refuse(
-                "it moves the time axis",
-                "Keep time on axis 1, and give MaskZero the `data_format` of your data",
-            )
+class Rearrangement(Rule):
+    """Moves values, so that what is known of the padding still holds."""
+
+    needs_front = False
+    skips_empty_rows = True
+
+    def axes(self, x: Padded) -> tuple[Axis, ...]:
+        """What the output's axes mean."""
+        raise NotImplementedError
+
+    def run(self, x: Padded) -> Padded:
+        axes = self.axes(x)
+        if x.is_packed and axes[:2] == x.axes[:2] and self.spares_rows_and_time(x):
+            y = combined([x], axes, table=as_table(self.stock(as_one_row(x.table))))
+        else:
+            y = x.derive(self.stock(x.values), axes, x.fill)
+        y.truth, y.is_input = x.truth, x.is_input
+        return y
+
+    def spares_rows_and_time(self, x: Padded) -> bool:
+        return True
+
+
+@register(layers.Permute, "Moveaxis", "Swapaxes", "Transpose")
+class Transpose(Rearrangement):
+    def axes(self, x: Padded) -> tuple[Axis, ...]:
+        layer, name = self.layer, operation_name(self.layer)
+        numbered = np.broadcast_to(0, range(x.ndim))  # Each size is its axis's number.
+        if name == "Moveaxis":
+            moved = np.moveaxis(numbered, layer.source, layer.destination)
+        elif name == "Swapaxes":
+            moved = np.swapaxes(numbered, layer.axis1, layer.axis2)
+        else:
+            moved = np.transpose(numbered, layer.axes if name else (0, *layer.dims))
+        return tuple(x.axes[axis] for axis in moved.shape)
+
+
+@register("ExpandDims", "OneHot")
+class NewAxes(Rearrangement):
+    def axes(self, x: Padded) -> tuple[Axis, ...]:
+        rank = x.ndim + np.size(self.layer.axis)
+        new, old = axes_of(self.layer.axis, rank), iter(x.axes)
+        return tuple(None if axis in new else next(old) for axis in range(rank))
+
+    def run(self, x: Padded) -> Padded:
+        if operation_name(self.layer) == "OneHot":
+            return x.derive(self.stock(x.zeroed()), self.axes(x), Fill.FINITE)
+        return super().run(x)
+
+
+@register("Squeeze")
+class Squeeze(Rearrangement):
+    def axes(self, x: Padded) -> tuple[Axis, ...]:
+        if self.layer.axis is None:  # What it drops would depend on the sizes of batch and time.
+            raise NoRule
+        dropped = axes_of(self.layer.axis, x.ndim)
+        require_features(x, dropped)
+        return tuple(meaning for axis, meaning in enumerate(x.axes) if axis not in dropped)
+
+
+@register("Tril", "Triu")
+class Triangle(Rearrangement):
+    needs_front = True
+
+    def axes(self, x: Padded) -> tuple[Axis, ...]:
+        if x.rows_axis >= x.ndim - 2:
+            raise NoRule
+        return x.axes
+
+    def run(self, x: Padded) -> Padded:
+        return x.derive(self.stock(x.values), self.axes(x), x.fill)
+
+
+_Factor = Rows | Timeline | int
+
+
+def _factors(x: Padded) -> list[_Factor]:
+    """What the axes of `x` are made of, outermost first."""
+    found: list[_Factor] = []
+    for axis, size in zip(x.axes, x.sizes, strict=True):
+        if isinstance(axis, Rows):
+            found += [ROWS, *axis.folded]
+        elif axis is None:
+            found.append(size)
+        elif axis.resizes and (last := axis.resizes[-1]) == Resize(getattr(last, "scale", 0)):
+            found += [replace(axis, resizes=axis.resizes[:-1], flat=False), last.scale]
+        else:
+            found.append(axis)
+    return found
 
 
 @register(layers.Reshape, "Reshape")
 class Reshape(Rule):
-    """The stock layer may name a fixed number of steps, so this reshapes the features itself."""
+    """The target may name a number of steps, so it is read once and then rebuilt for each batch."""
 
-    needs_packing = False
-    leaves = Fill.FINITE
+    needs_front = False
+    skips_empty_rows = True
+    is_flat = False
 
-    def plan(self, x: Layout) -> Layout:
-        is_layer = isinstance(self.layer, layers.Reshape)
-        target = (None, *self.layer.target_shape) if is_layer else tuple(self.layer.newshape)
-        if len(target) < 2 or target[0] not in (None, -1, x.shape[0]):
-            self.refuse_mixing_rows()
-        steps: Any = target[1]
-        features: list[Any] = list(target[2:])
-        spec = self.output_spec(x)
-        size = _step_size(self, x)
-        if -1 in features and steps == x.shape[1]:
-            features = list(spec.shape[2:])
-        if steps not in (-1, x.shape[1]) or None in features or math.prod(features) != size:
-            self.refuse(
-                f"{target[1:]} moves values between the steps of {x.shape}",
-                "Reshape the features only, as in (-1, ...), or use Flatten",
-            )
-        self.features = tuple(features)
-        return x.stepwise(keras.KerasTensor((*x.shape[:2], *features), spec.dtype))
+    def run(self, inputs: Padded) -> Padded:
+        x = inputs
+        features = [n for n, axis in zip(x.shape, x.axes, strict=True) if axis is None]
+        if None in features:
+            raise NoRule
+        groups = self.site.remember(lambda: self._regrouped(x), x.axes, *map(int, features))
+        axes = [self._meaning(group) for group in groups]
+        sizes = [math.prod(map(self._size, group)) for group in groups]
+        if x.is_packed and tuple(axes[:2]) == x.axes[:2]:
+            y = combined([x], axes, table=ops.reshape(x.table, (-1, *sizes[2:])))
+        else:
+            if {axis for axis in axes if isinstance(axis, Timeline)} - set(x.axes):
+                self.site.require_front()
+            y = x.derive(ops.reshape(x.values, sizes), axes, x.fill)
+        y.is_input = x.is_input and not self.is_flat
+        return y
 
-    def run(self, x: Padded, training: bool | None = None) -> Tensor:
-        values = _in_precision(self.layer, x.finite())
-        return ops.reshape(values, (*ops.shape(values)[:2], *self.features))
+    def _size(self, factor: _Factor) -> Any:
+        if isinstance(factor, Timeline):
+            return self.batch.width(factor)
+        return self.batch.rows if isinstance(factor, Rows) else factor
 
+    def _regrouped(self, x: Padded) -> list[list[_Factor]]:
+        """The factors that make up each axis of the output."""
+        left = [factor for factor in _factors(x) if factor != 1]
+        groups = []
+        for size in self.stock(x.values).shape:
+            group: list[_Factor] = []
+            while left and (size > 1 or (not group and self._size(left[0]) == 1)):
+                factor = left.pop(0)
+                if isinstance(factor, int) and factor % size == 0 and factor > size:
+                    left.insert(0, factor // size)
+                    factor = size
+                elif (
+                    isinstance(factor, int) and size % factor and left and isinstance(left[0], int)
+                ):
+                    left[0] *= factor
+                    continue
+                if size % self._size(factor):
+                    raise NoRule
+                size //= self._size(factor)
+                group.append(factor)
+            groups.append(group)
+        if left:
+            raise NoRule
+        return groups
 
-def _step_size(rule: Rule, x: Layout) -> int:
-    if None in x.shape[2:]:
-        rule.refuse("the size of its steps is unknown", "Give the input fixed feature sizes")
-    return math.prod(x.shape[2:])  # type: ignore[arg-type]
-
-
-def _in_precision(layer: keras.Operation, x: Tensor) -> Tensor:
-    casts = isinstance(layer, keras.Layer) and keras.backend.is_float_dtype(x.dtype)
-    return ops.cast(x, layer.compute_dtype) if casts else x
+    def _meaning(self, group: list[_Factor]) -> Axis:
+        first, *rest = group or [1]
+        if isinstance(first, Rows):
+            return Rows(tuple(rest))  # type: ignore[arg-type]
+        if not all(isinstance(factor, int) for factor in rest):
+            raise NoRule
+        if isinstance(first, int):
+            return None
+        timeline = first.resized(Resize(math.prod(rest)))  # type: ignore[arg-type]
+        return replace(timeline, flat=True) if self.is_flat else timeline
 
 
 @register(layers.Flatten)
-class Flatten(Rule):
+class Flatten(Reshape):
     """A row's real values, then zeros."""
 
-    leaves = Fill.ZEROS
+    needs_front = True
+    is_flat = True
 
-    def plan(self, x: Layout) -> Layout:
-        self.require_time_second()
-        self.size = _step_size(self, x)
-        output = x.resized(self.output_spec(x), Resize(scale=self.size))
-        return Layout.sequence(output.spec, replace(output.steps, flat=True))
-
-    def run(self, x: Padded, training: bool | None = None) -> Tensor:
-        batch, steps, *_ = ops.shape(x.values)
-        return ops.reshape(_in_precision(self.layer, x.zeroed()), (batch, steps * self.size))
-
-
-@register("Flip")
-class Flip(Rule):
-    needs_packing = False
-
-    def plan(self, x: Layout) -> Layout:
-        self.flipped = self.axes(self.layer.axis, x.rank)
-        return x.stepwise(x.spec)
-
-    def run(self, x: Padded, training: bool | None = None) -> Tensor:
-        values = masks.reverse(x.values, x.mask) if 1 in self.flipped else x.values
-        others = [axis for axis in self.flipped if axis != 1]
-        return ops.flip(values, others) if others else values
-
-
-@register("GetItem")
-class Index(Rule):
-    """`x[:, -1]`, `x[:, 1:-1]`, `x[:, ::-1]` and `x[..., :2]`, counted in real steps."""
-
-    def plan(self, x: Layout, key: Any) -> Layout:
-        entries: list[Any] = list(key) if isinstance(key, tuple) else [key]
-        plain = all(e is None or e is ... or is_integer(e) or type(e) is slice for e in entries)
-        if plain and ... in entries:
-            at = entries.index(...)
-            used = sum(entry is not None for entry in entries) - 1
-            entries[at : at + 1] = [slice(None)] * (x.rank - used)
-        entries += [slice(None)] * (2 - len(entries))
-        rows, self.time, *self.features = entries
-        if not plain or rows != slice(None) or self.time is None:
-            self.refuse(f"the index {key} moves the batch or time axis", "Keep time on axis 1")
-
-        spec = self.output_spec(x.with_any_length(), key)
-        self.needs_packing = self.time != slice(None)
-        if is_integer(self.time):
-            reach = self.time if self.time >= 0 else -self.time - 1
-            # A row that has no such step is empty.
-            return x.resized(x.spec, Resize(offset=-reach)).pooled(spec)
-        if self.time == slice(None, None, -1):
-            return x.resized(spec, Resize())
-        start, stop, step = self.time.start or 0, self.time.stop, self.time.step or 1
-        if start < 0 or step < 0 or (stop is not None and stop >= 0):
-            self.refuse(
-                f"the number of steps in {self.time} does not grow with the row",
-                "Count the start from the front and the stop from the back, as in x[:, 1:-1]",
-            )
-        return x.resized(spec, Resize(offset=step - 1 - start + (stop or 0), divisor=step))
-
-    def run(self, x: Padded, key: Any, training: bool | None = None) -> Tensor:
-        everything = slice(None)
-        if self.time == slice(None, None, -1):
-            return masks.reverse(x.values, x.mask)[everything, everything, *self.features]
-        if is_integer(self.time) and self.time < 0:
-            sources = ops.maximum(masks.lengths(x.mask) + self.time, 0)
-            return masks.take_steps(x.values, sources)[everything, *self.features]
-        return x.values[everything, self.time, *self.features]
+    def run(self, inputs: Padded) -> Padded:
+        if getattr(self.layer, "data_format", None) == "channels_first" and inputs.time_axes:
+            raise NoRule
+        if not inputs.time_axes:
+            return inputs.derive(self.stock(inputs.values), (inputs.axes[0], None), inputs.fill)
+        return super().run(inputs)

@@ -1,177 +1,169 @@
-"""Layers that treat each step alone, and those that combine tensors step by step."""
+"""Layers that treat each step alone."""
 
-import re
 from typing import Any
 
-import keras
 import numpy as np
-from keras import layers, tree
+from keras import layers, ops, tree
 
-from keras_prep import sentinel
-from keras_prep.rules.base import Rule, register
-from keras_prep.rules.timeline import Timeline
-from keras_prep.rules.values import Fill, Layout, Padded, layouts_in, tensors_of
+from keras_prep.internals.attachments import moved
+from keras_prep.padded.signals import NoRule
+from keras_prep.padded.tensor import ROWS, Fill, Padded, combined, padded_in, replacing
+from keras_prep.rules.base import Rule, axes_of, register, require_features
+from keras_prep.typing import Tensor
 
-
-def shared_timeline(rule: Rule, inputs: Any) -> Timeline:
-    """The timeline of sequences that are combined step by step. Refuses if they have several."""
-    first, *others = timelines = [x.timeline for x in layouts_in(inputs) if x.timeline]
-    for other in others:
-        if other.source != first.source:
-            rule.refuse(
-                "it pairs the steps of separate inputs, whose padding may differ",
-                "Join those inputs on the feature axis before the wrapper",
-            )
-        if length := first.disagreement(other):
-            rule.refuse(
-                f"for a row of {length} steps its inputs have {first.length(length)} and "
-                f"{other.length(length)} steps, so the row alone has no answer",
-                "Give the branches lengths that always agree",
-            )
-    # A row that is too short for one branch is empty.
-    return max(timelines, key=lambda timeline: (timeline.shortest, timeline.keeps_positions))
+# With fewer weights than this, a layer costs less than moving its steps into a table.
+_COSTLY = 1024
 
 
 class StepWise(Rule):
     """The rule for a layer whose output step depends only on that input step and its position."""
 
-    def plan(self, *args: Any, **kwargs: Any) -> Any:
-        timeline = shared_timeline(self, (args, kwargs))
-        self.check(*args, **kwargs)
-        specs = self.output_spec(*args, **kwargs)
-        return tree.map_structure(lambda spec: Layout.sequence(spec, timeline), specs)
-
-    def check(self, /, *args: Any, **kwargs: Any) -> None:
-        """Refuse any setting under which the layer is not step-wise."""
-
-    def prepare(self, x: Padded) -> Any:
-        # Ones are inside the domain of logarithms, roots and quotients; a 0 is always a valid id.
-        is_float = keras.backend.is_float_dtype(x.values.dtype)
-        return x.filled(1) if is_float else x.zeroed()
-
     def run(self, *args: Any, **kwargs: Any) -> Any:
-        args, kwargs = tensors_of((args, kwargs), self.prepare)
-        return self.stock(*args, **kwargs)
+        operands = padded_in((args, kwargs))
+        sequences = [x for x in operands if x.time_axes]
+        if not all(x.is_sequence for x in sequences):
+            raise NoRule
+        timeline = self.batch.shared(x.timeline(1) for x in sequences)
+        args, kwargs = replacing((args, kwargs), Padded.benign)
+        return tree.map_structure(
+            lambda y: combined(operands, (ROWS, timeline, *[None] * (len(y.shape) - 2)), y),
+            self.stock(*args, **kwargs),
+        )
 
-    def require_broadcast_over_time(self, shape: Any, rank: int) -> None:
-        """Refuse an operand that, aligned from the right, has an entry for each step."""
-        if len(shape) >= rank - 1 and shape[1 - rank] != 1:
-            self.refuse(
-                f"an operand of shape {tuple(shape)} has an entry for each padded position, "
-                "so a row alone has no answer",
-                "Use a layer that takes `mask` and sizes itself by its input",
-            )
+
+def packs(x: Padded, work: int = 0) -> bool:
+    """Whether to run a layer that does this much work for each step on the table of `x`."""
+    if not x.is_sequence:
+        return False
+    x.batch.note("work", x.sources, work)
+    return x.is_packed or (x.batch.packs and work >= _COSTLY)
 
 
-@register(
-    layers.ActivityRegularization,
-    layers.AlphaDropout,
-    layers.Dropout,
-    layers.ELU,
-    layers.GaussianDropout,
-    layers.GaussianNoise,
-    layers.Identity,
-    layers.LeakyReLU,
-    layers.ReLU,
-    layers.SpatialDropout1D,
-)
-class Smooth(StepWise):
-    """Step-wise, and finite in value and gradient, so finite padding can stay as it is."""
+def as_one_row(table: Tensor) -> Tensor:
+    """A table in the rank of the sequences that it came from."""
+    return ops.expand_dims(table, 0)
 
-    needs_packing = False
-    leaves = Fill.FINITE
 
-    def prepare(self, x: Padded) -> Any:
+def as_table(row: Tensor) -> Tensor:
+    return moved(row, lambda values: ops.squeeze(values, 0))
+
+
+@register(layers.ActivityRegularization, layers.ELU, layers.Identity, layers.LeakyReLU, layers.ReLU)
+class FeatureWise(Rule):
+    """A stock layer that reads no axis but features, and is finite in value and gradient."""
+
+    needs_front = False
+    skips_empty_rows = True
+
+    def read_axes(self, x: Padded) -> tuple[int, ...]:
+        """The axes that it reads along, or has a weight for."""
+        return ()
+
+    def work(self) -> int:
+        return 0
+
+    def run(self, inputs: Padded, **kwargs: Any) -> Padded:
+        require_features(inputs, self.read_axes(inputs))
+        return self.apply(inputs, packs(inputs, self.work()), **kwargs)
+
+    def apply(self, x: Padded, on_table: bool, **kwargs: Any) -> Padded:
+        y = self.stock(as_one_row(x.table) if on_table else self.prepare(x), **kwargs)
+        axes = (*x.axes, *[None] * len(y.shape))[: len(y.shape)]
+        if on_table:
+            return combined([x], axes, table=as_table(y))
+        return x.derive(y, axes, Fill.FINITE)
+
+    def prepare(self, x: Padded) -> Tensor:
         return x.finite()
 
 
+@register(layers.AlphaDropout, layers.Dropout, layers.GaussianDropout, layers.GaussianNoise)
+@register(layers.SpatialDropout1D, layers.SpatialDropout2D, layers.SpatialDropout3D)
+class Noise(FeatureWise):
+    is_random = True
+
+    def run(self, inputs: Padded, training: bool | None = False) -> Padded:
+        if not training:
+            return inputs
+        is_shared = getattr(self.layer, "noise_shape", None) is not None
+        return self.apply(inputs, not is_shared and packs(inputs), training=training)
+
+
+@register(layers.Activation)
+class Activation(Rule):
+    """Keras's activations are written on `keras.ops`, and so have rules."""
+
+    needs_front = False
+    skips_empty_rows = True
+
+    def run(self, inputs: Padded) -> Any:
+        return self.layer.activation(inputs)
+
+
 @register(layers.Dense)
-class Dense(Smooth):
-    def check(self, x: Layout) -> None:
+class Dense(FeatureWise):
+    def work(self) -> int:
+        return int(self.layer.units * (self.layer.input_spec.axes[-1] or 0))
+
+    def read_axes(self, x: Padded) -> tuple[int, ...]:
+        return (-1,)
+
+    def run(self, inputs: Padded, **kwargs: Any) -> Padded:
+        if inputs.ndim != 2 or not inputs.is_sequence:
+            return super().run(inputs, **kwargs)
+        if inputs.is_input:
+            self.batch.note("features", inputs.roots, self.layer)
+        if not inputs.timeline(1).flat:
+            raise NoRule
         # The zeros after a flattened row's real values add nothing to the product.
-        if not x.is_flat:
-            self.require_features(x)
-            self.require_stepwise_activation(x.rank)
-
-    def plan(self, x: Layout) -> Layout:
-        output: Layout = super().plan(x)
-        return x.pooled(output.spec) if x.is_flat else output
-
-    def prepare(self, x: Padded) -> Any:
-        return x.zeroed() if x.layout.is_flat else x.finite()
+        return inputs.derive(self.stock(inputs.zeroed(), **kwargs), (ROWS, None), Fill.FINITE)
 
 
-@register(layers.EinsumDense)
-class EinsumDense(Smooth):
-    def check(self, x: Layout) -> None:
-        inputs, kernel, output = re.split(",|->", self.layer.equation.replace(" ", ""))
-        elided = "".join(map(str, range(x.rank + 3 - len(inputs))))
-        time = inputs.replace("...", elided)[1]
-        used = kernel + (self.layer.bias_axes or "")
-        if time in used or output.replace("...", elided)[1:2] != time:
-            self.refuse("its equation moves or mixes the time axis", "Keep time on axis 1")
-        self.require_stepwise_activation(len(output.replace("...", elided)))
+@register(layers.Embedding)
+class Embedding(FeatureWise):
+    def work(self) -> int:
+        return _COSTLY
 
+    def prepare(self, x: Padded) -> Tensor:
+        return x.zeroed()
 
-@register(layers.PReLU)
-class PReLU(Smooth):
-    def check(self, x: Layout) -> None:
-        if 1 not in (self.layer.shared_axes or ()):
-            self.refuse("it has a slope for each padded position", "Give it shared_axes=[1]")
-
-
-@register(layers.Rescaling)
-class Rescaling(Smooth):
-    def check(self, x: Layout) -> None:
-        for operand in (self.layer.scale, self.layer.offset):
-            self.require_broadcast_over_time(np.shape(operand), x.rank)
-
-
-@register(layers.Add, layers.Average, layers.Maximum, layers.Minimum, layers.Multiply)
-@register(layers.Subtract)
-class Merge(Smooth):
-    def check(self, inputs: Any) -> None:
-        operands = layouts_in(inputs)
-        rank = max(x.rank for x in operands)
-        for x in operands:
-            # These layers give an operand of lower rank its missing axes right after the batch.
-            if x.timeline and x.rank < rank:
-                self.refuse("it moves the time axis of an input", "Give its inputs one rank")
-            if not x.timeline and x.rank == rank:
-                self.require_broadcast_over_time(x.shape, rank)
-
-
-def require_padding_value(rule: Rule, x: Layout, value: float) -> None:
-    """Refuse a layer that finds padding by `value`, unless the wrapper has removed all of it."""
-    if not any(sentinel.same(value, padding) for padding in x.padded_with):
-        rule.refuse(
-            f"it takes steps equal to {value!r} for padding, which the wrapper may count as real",
-            f"It must read the wrapper's input directly, and the wrapper have mask_value={value!r}"
-            "; otherwise turn its own masking off (for a MaskZero, with mask_value=None)",
-        )
+    def run(self, inputs: Padded, **kwargs: Any) -> Padded:
+        self.batch.note("ids", inputs.sources, self.layer.input_dim)
+        if self.layer.mask_zero and inputs.is_input:
+            self.batch.note("masks", inputs.sources, 0)
+        return super().run(inputs, **kwargs)
 
 
 @register(layers.Masking)
 class Masking(Rule):
-    needs_packing = False
+    needs_front = False
+    skips_empty_rows = True
 
-    def plan(self, x: Layout) -> Layout:
-        self.require_features(x)
-        require_padding_value(self, x, self.layer.mask_value)
-        self.output_spec(x)
-        return x
-
-    def run(self, x: Padded, training: bool | None = None) -> Padded:
-        return x
+    def run(self, inputs: Padded) -> Any:
+        if inputs.is_input and inputs.time_axes and inputs.axes[-1] is None:
+            self.batch.note("masks", inputs.sources, self.layer.mask_value)
+        return self.layer.call(inputs)
 
 
-@register(layers.Embedding)
-class Embedding(Smooth):
-    def check(self, x: Layout) -> None:
-        if self.layer.mask_zero:
-            if x.rank > 2:
-                self.refuse("it masks ids within a step", "Give it mask_zero=False")
-            require_padding_value(self, x, 0)
+@register(layers.PReLU)
+class PReLU(FeatureWise):
+    """With a slope for each position, the first slopes go with a row's first real steps."""
 
-    def prepare(self, x: Padded) -> Any:
-        return x.zeroed()
+    def run(self, inputs: Padded, **kwargs: Any) -> Padded:
+        if set(inputs.time_axes) <= set(self.layer.shared_axes or ()):
+            return super().run(inputs)
+        self.site.require_front()
+        return self.apply(inputs, False)
+
+
+@register(layers.Rescaling)
+class Rescaling(FeatureWise):
+    def read_axes(self, x: Padded) -> tuple[int, ...]:
+        shape = np.broadcast_shapes(np.shape(self.layer.scale), np.shape(self.layer.offset))
+        return tuple(axis for axis in range(-len(shape), 0) if shape[axis] > 1)
+
+
+@register(layers.Normalization, layers.RMSNormalization)
+class OverFeatures(FeatureWise):
+    def read_axes(self, x: Padded) -> tuple[int, ...]:
+        return axes_of(() if self.layer.axis is None else self.layer.axis, x.ndim)

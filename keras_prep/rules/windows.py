@@ -1,14 +1,23 @@
 """Layers that slide along time, or otherwise change the number of steps."""
 
+import math
 from typing import Any
 
+import numpy as np
 from keras import layers, ops
 
 from keras_prep import masks
+from keras_prep.internals.attachments import moved
+from keras_prep.kernels import as_size, gather_rows, scatter_rows
+from keras_prep.padded.signals import NoRule, Refusal
+from keras_prep.padded.tensor import Fill, Padded, combined
+from keras_prep.padded.timeline import Resize, Timeline
 from keras_prep.rules.base import Rule, register
-from keras_prep.rules.timeline import Resize
-from keras_prep.rules.values import Fill, Layout, Padded
+from keras_prep.rules.stepwise import as_one_row, as_table, packs
 from keras_prep.typing import Tensor
+
+# A wider window needs more zeros between rows that lie end to end than their padding had.
+_WIDEST_PACKED = 33
 
 
 class Resizing(Rule):
@@ -19,112 +28,200 @@ class Resizing(Rule):
 
     leaves = Fill.FINITE
 
-    def resize(self, x: Layout) -> Resize:
-        """How the number of steps changes."""
+    def resize(self, x: Any) -> Resize:
+        """How the number of steps changes. `x.shape` is the input's shape."""
         raise NotImplementedError
 
-    def plan(self, x: Layout) -> Layout:
-        self.require_time_second()
-        self.require_features(x)
-        if hasattr(self.layer, "activation"):
-            self.require_stepwise_activation(x.rank)
-        # The wrapper lengthens a batch that is too short for the layer.
-        return x.resized(self.output_spec(x.with_any_length()), self.resize(x))
+    def run(self, inputs: Padded, *args: Any, mask: Any = None, **kwargs: Any) -> Padded:
+        x, is_first = inputs, getattr(self.layer, "data_format", None) == "channels_first"
+        channels = 1 if is_first else max(x.ndim - 1, 2)
+        if is_first and x.is_input and channels in x.time_axes and x.ndim == 3:
+            raise Refusal(
+                self.layer,
+                "it has data_format='channels_first', but is given time on axis 1",
+                "Give MaskZero data_format='channels_first' too",
+            )
+        if x.rows_axis or len(x.time_axes) != 1 or channels in x.time_axes:
+            raise NoRule
+        (self.axis,) = x.time_axes
+        self.index, self.count = self.axis - 1 - is_first, max(x.ndim - 2, 1)
+        self.arguments = args, kwargs
+        self.batch.note("sequence" if x.ndim <= 3 else "pooled", x.roots)
+        resize = self.resize(x)
+        x = x.at_least(-((resize.offset - resize.divisor) // resize.scale), self.axis)
+        return self.slide(x, x.timeline(self.axis).resized(resize))
 
-    def run(self, x: Padded, training: bool | None = None) -> Tensor:
-        return self.stock(x.zeroed(), training=training)
+    def setting(self, value: Any) -> Any:
+        """The entry for time, of a setting that may have one for each spatial axis."""
+        return np.broadcast_to(value, self.count)[self.index].item()
+
+    def compute(self, values: Tensor) -> Tensor:
+        return self.stock(values, *self.arguments[0], **self.arguments[1])
+
+    def slide(self, x: Padded, timeline: Timeline) -> Padded:
+        return self.output(x, self.compute(x.zeroed()), timeline)
+
+    def output(self, x: Padded, y: Tensor, timeline: Timeline) -> Padded:
+        axes = (*x.axes, *[None] * len(y.shape))[: len(y.shape)]
+        return x.derive(y, axes).resized(y, self.axis, timeline, self.leaves)
 
 
-@register(layers.ZeroPadding1D)
+@register(layers.ZeroPadding1D, layers.ZeroPadding2D, layers.ZeroPadding3D)
 class ZeroPadding(Resizing):
-    def resize(self, x: Layout) -> Resize:
-        return Resize(offset=sum(self.layer.padding))
+    def resize(self, x: Any) -> Resize:
+        return Resize(offset=int(np.reshape(self.layer.padding, (-1, 2))[self.index].sum()))
 
 
-@register(layers.Cropping1D)
+@register(layers.Cropping1D, layers.Cropping2D, layers.Cropping3D)
 class Cropping(Resizing):
-    def resize(self, x: Layout) -> Resize:
-        return Resize(offset=-sum(self.layer.cropping))
+    def resize(self, x: Any) -> Resize:
+        return Resize(offset=-int(np.reshape(self.layer.cropping, (-1, 2))[self.index].sum()))
 
 
-@register(layers.UpSampling1D)
+@register(layers.UpSampling1D, layers.UpSampling2D, layers.UpSampling3D)
 class UpSampling(Resizing):
-    def resize(self, x: Layout) -> Resize:
-        return Resize(scale=self.layer.size)
+    def resize(self, x: Any) -> Resize:
+        if getattr(self.layer, "interpolation", "nearest") != "nearest":
+            raise NoRule
+        return Resize(scale=self.setting(self.layer.size))
 
 
-@register(layers.Conv1DTranspose)
+def _require_activation_over_features(layer: Any) -> None:
+    """A softmax activation reads the last axis, which is not channels if those come first."""
+    name = getattr(getattr(layer, "activation", None), "__name__", "")
+    if layer.data_format == "channels_first" and ("max" in name or name == "glu"):
+        raise NoRule
+
+
+@register(layers.Conv1DTranspose, layers.Conv2DTranspose, layers.Conv3DTranspose)
 class TransposedConvolution(Resizing):
-    def resize(self, x: Layout) -> Resize:
-        (stride,) = self.layer.strides
-        _, from_two_steps, _ = self.layer.compute_output_shape((None, 2, x.shape[-1]))
+    def resize(self, x: Any) -> Resize:
+        _require_activation_over_features(self.layer)
+        stride = self.setting(self.layer.strides)
+        shape = [2 if axis == self.axis else None for axis in range(x.ndim)]
+        from_two_steps = self.layer.compute_output_shape(shape)[self.axis]
         return Resize(scale=stride, offset=from_two_steps - 2 * stride)
 
 
-@register(layers.Conv1D, layers.DepthwiseConv1D, layers.SeparableConv1D)
-class Convolution(Resizing):
-    @property
-    def span(self) -> int:
-        return int((self.layer.kernel_size[0] - 1) * self.layer.dilation_rate[0] + 1)
+class Window(Resizing):
+    """A window that moves by a stride, with "valid", "same" or "causal" padding."""
 
-    @property
-    def stride(self) -> int:
-        return int(self.layer.strides[0])
+    edge: float = 0
 
-    @property
-    def needs_packing(self) -> bool:  # type: ignore[override]
-        return self.layer.padding != "same" or self.stride == 1  # Otherwise `aligned` packs.
+    def geometry(self) -> tuple[int, int]:
+        """How many steps the window spans, and the stride."""
+        raise NotImplementedError
 
-    def resize(self, x: Layout) -> Resize:
+    def resize(self, x: Any) -> Resize:
+        self.span, self.stride = self.geometry()
         lost = self.span if self.layer.padding == "valid" else 1
         return Resize(offset=self.stride - lost, divisor=self.stride)
 
-    def run(self, x: Padded, training: bool | None = None) -> Tensor:
+    def slide(self, x: Padded, timeline: Timeline) -> Padded:
         if self.layer.padding != "same":  # No real window reaches the padding.
-            return self.stock(x.finite(), training=training)
+            return self.output(x, self.compute(x.finite()), timeline)
         if self.stride == 1:
-            return self.stock(x.zeroed(), training=training)
-        return self.stock(self.aligned(x.values, x.mask), training=training)
+            values = x.filled(self.edge) if self.edge else x.zeroed()
+        else:
+            values = self.aligned(x, x.values)
+        return self.output(x, self.compute(values), timeline)
 
-    def aligned(self, values: Tensor, mask: Tensor, fill: float = 0) -> Tensor:
-        """Move each row to where "same" padding cuts it into the windows that it has alone.
+    def offsets(self, lengths: Tensor) -> Tensor:
+        """How far each row must move for "same" padding to cut it into the windows it has alone.
 
         How much the stock layer pads in front depends on the length modulo the stride. It is
         least for a multiple of the stride, so the batch gets such a length, and each row moves
         right by what it lacks.
         """
-        lengths = masks.lengths(mask)
         least = max(self.span - self.stride, 0) // 2
-        in_front = ops.maximum(self.span - 1 - (lengths + self.stride - 1) % self.stride, 0) // 2
-        steps: Any = (ops.shape(mask)[1] + self.stride - 1) // self.stride * self.stride
-        return masks.shift(values, mask, in_front - least, steps, fill)
+        return (
+            ops.maximum(self.span - 1 - (lengths + self.stride - 1) % self.stride, 0) // 2 - least
+        )
+
+    def rounded(self, steps: Any) -> Any:
+        return (steps + self.stride - 1) // self.stride * self.stride
+
+    def aligned(self, x: Padded, values: Tensor) -> Tensor:
+        mask, offsets = x.step_mask(self.axis), self.offsets(x.lengths(self.axis))
+        steps = self.rounded(ops.shape(mask)[1])
+        return x.along(self.axis, lambda v: masks.shift(v, mask, offsets, steps, self.edge), values)
 
 
-class _Pooling(Convolution):
-    @property
-    def span(self) -> int:
-        return int(self.layer.pool_size[0])
+@register(layers.Conv1D, layers.DepthwiseConv1D, layers.SeparableConv1D)
+@register(layers.Conv2D, layers.DepthwiseConv2D, layers.SeparableConv2D, layers.Conv3D)
+class Convolution(Window):
+    def geometry(self) -> tuple[int, int]:
+        _require_activation_over_features(self.layer)
+        size, dilation = (
+            self.setting(self.layer.kernel_size),
+            self.setting(self.layer.dilation_rate),
+        )
+        return (size - 1) * dilation + 1, self.setting(self.layer.strides)
+
+    def slide(self, x: Padded, timeline: Timeline) -> Padded:
+        work = sum(math.prod(weight.shape) for weight in self.layer.weights)
+        if self.span > _WIDEST_PACKED or not packs(x, work):
+            return super().slide(x, timeline)
+        # The rows lie end to end, each from a multiple of the stride, with zeros between.
+        before, after = self.batch.packing(x.timeline(1)), self.batch.packing(timeline)
+        is_same = self.layer.padding == "same"
+        offsets = self.offsets(before.lengths) if is_same else ops.zeros_like(before.lengths)
+        gap = {"same": self.span // 2, "causal": self.span - 1, "valid": 0}[self.layer.padding]
+        sizes = self.rounded(offsets + before.lengths + gap)
+        starts = ops.cumsum(sizes) - sizes
+        total = as_size(ops.sum(sizes)) + self.rounded(self.span)
+        slots = gather_rows(starts + offsets, before.rows) + before.positions
+        features = x.sizes[2:]
+        row = scatter_rows(ops.reshape(x.table, (-1, math.prod(features))), slots, total)
+        y = as_table(self.compute(as_one_row(ops.reshape(row, (-1, *features)))))
+        slots = gather_rows(starts // self.stride, after.rows) + after.positions
+        table = moved(y, lambda values: gather_rows(values, slots))
+        return combined([x], x.with_axis(1, timeline), table=table)
 
 
-@register(layers.MaxPooling1D)
+@register("Conv", "DepthwiseConv")
+class ConvolutionOperation(Window):
+    def geometry(self) -> tuple[int, int]:
+        (kernel,), _ = self.arguments
+        if isinstance(kernel, Padded):
+            raise NoRule
+        dilation = self.setting(self.layer.dilation_rate)
+        return (kernel.shape[self.index] - 1) * dilation + 1, self.setting(self.layer.strides)
+
+
+@register(layers.STFTSpectrogram)
+class Spectrogram(Window):
+    leaves = Fill.ANYTHING
+
+    def geometry(self) -> tuple[int, int]:
+        # The angle of a padded step's zeros has no gradient.
+        if self.layer.data_format == "channels_first" or self.layer.mode == "angle":
+            raise NoRule
+        return self.layer.frame_length, self.layer.frame_step or self.layer.frame_length // 2 or 1
+
+
+class _Pooling(Window):
+    def geometry(self) -> tuple[int, int]:
+        size = self.layer.pool_size
+        return self.setting(size), self.setting(self.layer.strides or size)
+
+
+@register(layers.MaxPooling1D, layers.MaxPooling2D, layers.MaxPooling3D, "MaxPool")
 class MaxPooling(_Pooling):
-    def run(self, x: Padded, training: bool | None = None) -> Tensor:
-        if self.layer.padding == "valid":
-            return self.stock(x.finite())
-        return self.stock(self.aligned(x.values, x.mask, fill=float("-inf")))
+    edge = float("-inf")
 
-    def plan(self, x: Layout) -> Layout:
+    def resize(self, x: Any) -> Resize:
         self.leaves = Fill.FINITE if self.layer.padding == "valid" else Fill.ANYTHING
-        return super().plan(x)
+        return super().resize(x)
 
 
-@register(layers.AveragePooling1D)
+@register(layers.AveragePooling1D, layers.AveragePooling2D, layers.AveragePooling3D, "AveragePool")
 class AveragePooling(_Pooling):
-    def run(self, x: Padded, training: bool | None = None) -> Tensor:
-        averages = super().run(x)
+    def slide(self, x: Padded, timeline: Timeline) -> Padded:
+        averages = super().slide(x, timeline)
         if self.layer.padding == "valid":
             return averages
         # Keras leaves its own padding out of the divisor, so ours must be left out too.
-        ones = ops.expand_dims(ops.ones_like(x.mask, dtype=averages.dtype), -1)
-        real_share = self.stock(self.aligned(ones, x.mask))
-        return averages / ops.where(real_share > 0, real_share, 1)
+        ones = x.derive(ops.cast(x.mask_over([self.axis]), averages.dtype))
+        share = super().slide(ones, timeline).values
+        return averages.derive(averages.values / ops.where(share > 0, share, 1), fill=Fill.FINITE)

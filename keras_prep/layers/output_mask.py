@@ -1,27 +1,50 @@
-"""The mask of a `MaskZero` output."""
+"""The operations that give a `MaskZero` output's mask, which Keras 3.15 saves in a model's graph."""
 
-from dataclasses import astuple
 from typing import Any
 
 import keras
-from keras import ops
 
 from keras_prep import masks, sentinel
-from keras_prep.rules.timeline import Resize, Timeline, larger
+from keras_prep.padded.batch import Batch
+from keras_prep.padded.timeline import Accepted, Resize, Timeline
+from keras_prep.running.inputs import lengthened
+from keras_prep.running.outputs import extent_of, placement
 from keras_prep.serialization import serializable
 from keras_prep.typing import Tensor
 
 
 @serializable
+class MaskOf(keras.Operation):
+    """The mask that a wrapper has given one of its outputs.
+
+    Args:
+        shape: The mask's shape.
+    """
+
+    def __init__(self, shape: Any, name: str | None = None) -> None:
+        super().__init__(name=name)
+        self.shape = tuple(shape)
+
+    def compute_output_spec(self, output: Tensor) -> Tensor:
+        return keras.KerasTensor(self.shape, "bool")
+
+    def call(self, output: Tensor) -> Tensor:
+        return extent_of(output).mask  # type: ignore[union-attr]
+
+    def get_config(self) -> dict[str, Any]:
+        return {"shape": self.shape, "name": self.name}
+
+
+@serializable
 class OutputMask(keras.Operation):
-    """Computes the mask from the wrapper's input. Keras 3.15 saves it in the model's graph.
+    """What files of format version 1 hold in place of `MaskOf`. It reads the wrapper's input.
 
     Args:
         mask_value: The wrapper's, as stored in its config.
         data_format: The wrapper's.
         resizes: (scale, offset, divisor) for each change of length, or None for an output that
             keeps its positions.
-        shortest: The least number of steps that the wrapper pads a batch to.
+        shortest: The least number of steps that the wrapped layer takes.
     """
 
     def __init__(
@@ -38,20 +61,14 @@ class OutputMask(keras.Operation):
         self.resizes = resizes
         self.shortest = shortest
 
-    @classmethod
-    def of(
-        cls, timeline: Timeline, mask_value: float | None, data_format: str, shortest: int
-    ) -> "OutputMask":
-        resizes = None if timeline.keeps_positions else [astuple(r) for r in timeline.resizes]
-        return cls(sentinel.to_json(mask_value), data_format, resizes, shortest)
-
     def _timeline(self) -> Timeline:
-        return Timeline(0, tuple(Resize(*resize) for resize in self.resizes or ()))
+        resizes = tuple(Resize(*resize) for resize in self.resizes or ())
+        return Timeline((0,), resizes, backwards=not resizes)
 
     def compute_output_spec(self, inputs: Tensor, mask: Tensor = None) -> Tensor:
         steps = inputs.shape[masks.time_axis(self.data_format, len(inputs.shape))]
         if steps is not None and self.resizes is not None:
-            steps = self._timeline().length(max(steps, self.shortest))
+            steps = self._timeline().length({0: max(steps, self.shortest)})
         return keras.KerasTensor((inputs.shape[0], steps), "bool")
 
     def call(self, inputs: Tensor, mask: Tensor = None) -> Tensor:
@@ -59,7 +76,9 @@ class OutputMask(keras.Operation):
         real = sentinel.real_steps(inputs, sentinel.from_json(self.mask_value), mask)
         if self.resizes is None:
             return real
-        return self._timeline().mask(real, larger(ops.shape(real)[1], self.shortest))
+        accepted = Accepted(self.shortest)
+        batch = Batch(None, {0: lengthened(real, accepted)}, {0: accepted})
+        return placement(batch, self._timeline(), {0: real})[0]
 
     def get_config(self) -> dict[str, Any]:
         return {

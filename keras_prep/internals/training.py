@@ -1,0 +1,108 @@
+"""Reaching the losses and metrics that `compile` has set up."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+
+_SCORING = ("_compile_loss", "_compile_metrics", "_losses_override", "loss", "optimizer")
+
+
+def compile_arguments(model: keras.Model) -> dict[str, Any]:
+    """What `compile` was given, as objects: a function of the user's may have no config."""
+    return dict(model._compile_config.config)
+
+
+def unshared(x: Any) -> Any:
+    """A fresh copy of an optimizer or a metric, as a file cannot hold one that two models share."""
+    if isinstance(x, keras.metrics.MeanMetricWrapper) and wraps_a_users_function(x):
+        return keras.metrics.MeanMetricWrapper(x._fn, x.name, x.dtype, **x._fn_kwargs)
+    if not isinstance(x, keras.Optimizer | keras.Metric):
+        return x
+    schedule = type(getattr(x, "_learning_rate", None))
+    with keras.saving.custom_object_scope({schedule.__name__: schedule}):
+        return type(x).from_config(x.get_config())
+
+
+def function_of(metric: keras.Metric) -> Callable[..., Any] | None:
+    """The function whose mean a metric is, if it is one."""
+    if not isinstance(metric, keras.metrics.MeanMetricWrapper):
+        return None
+    return lambda y_true, y_pred: metric._fn(y_true, y_pred, **metric._fn_kwargs)
+
+
+def wraps_a_users_function(scorer: keras.Metric | keras.Loss) -> bool:
+    function = getattr(scorer, "_fn", None) or getattr(scorer, "fn", None)
+    return function is not None and not str(getattr(function, "__module__", "")).startswith(
+        "keras."
+    )
+
+
+def function_name(scorer: keras.Metric | keras.Loss) -> str:
+    """The name of the function that a loss or metric wraps, or else of its class."""
+    function = getattr(scorer, "_fn", None) or getattr(scorer, "fn", None)
+    name = getattr(function, "__name__", "<lambda>")
+    return type(scorer).__name__ if name == "<lambda>" else name
+
+
+def adapt_scoring(
+    model: keras.Model,
+    for_building: Callable[[Any, Any], tuple[Any, Any]],
+    loss: Callable[[keras.Loss], Any],
+    metric: Callable[[keras.Metric], Any],
+) -> None:
+    """Have a compiled model call `loss(each)` for each loss, and update by `metric(each)`.
+
+    Keras pairs them with outputs and targets when it first sees those, as `for_building` shows
+    them.
+    """
+
+    def adapt_losses(compiled: Any) -> None:
+        compiled._flat_losses = [e._replace(loss=loss(e.loss)) for e in compiled._flat_losses]
+
+    def adapt_metrics(compiled: Any) -> None:
+        for group in filter(None, compiled._flat_metrics + compiled._flat_weighted_metrics):
+            updates = list(map(metric, group.metrics))
+            group.update_state = lambda *args, updates=updates: [f(*args) for f in updates]
+
+    for compiled, adapt in (
+        (model._compile_loss, adapt_losses),
+        (model._compile_metrics, adapt_metrics),
+    ):
+        if compiled is not None and "build" not in vars(compiled):
+
+            def build(
+                y_true: Any, y_pred: Any, compiled: Any = compiled, adapt: Any = adapt
+            ) -> None:
+                type(compiled).build(compiled, *for_building(y_true, y_pred))
+                adapt(compiled)
+
+            compiled.build = build
+
+
+@contextlib.contextmanager
+def lending_scoring(lender: keras.Model, borrower: keras.Model) -> Iterator[None]:
+    """Let the borrower's `super().compute_loss` and `compute_metrics` use the lender's settings."""
+    own = {name: vars(borrower)[name] for name in _SCORING if name in vars(borrower)}
+    vars(borrower).update({name: getattr(lender, name, None) for name in _SCORING})
+    try:
+        yield
+    finally:
+        for name in _SCORING:
+            del vars(borrower)[name]
+        vars(borrower).update(own)
+
+
+class CarriesToMetrics:
+    """For a model whose metrics need more of a prediction than its values.
+
+    On JAX, a prediction reaches `compute_metrics` as a new tensor, out of the differentiated
+    function. This sends `self.pack_prediction(y_pred)` that way instead.
+    """
+
+    pack_prediction: Callable[[Any], Any]
+
+    def compute_loss_and_updates(self, *args: Any, **kwargs: Any) -> Any:
+        loss, (unscaled, y_pred, *rest) = super().compute_loss_and_updates(*args, **kwargs)  # type: ignore[misc]
+        return loss, (unscaled, self.pack_prediction(y_pred), *rest)

@@ -1,0 +1,286 @@
+"""`wrap`, and the models that it returns."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from keras import ops, tree
+
+from keras_prep.analysis.reading import takes_time_last
+from keras_prep.analysis.subject import Input, declared_inputs
+from keras_prep.internals.callers import is_inferring_shapes
+from keras_prep.internals.layers import is_stock
+from keras_prep.internals.training import (
+    CarriesToMetrics,
+    adapt_scoring,
+    compile_arguments,
+    lending_scoring,
+    unshared,
+)
+from keras_prep.layers import MaskZero
+from keras_prep.padded.signals import RefusalError
+from keras_prep.running.outputs import Extent, extent_of, set_extent
+from keras_prep.scoring.alignment import for_building
+from keras_prep.scoring.losses import RealStepsLoss
+from keras_prep.scoring.metrics import RealStepsUpdate
+from keras_prep.serialization import serializable
+from keras_prep.validation import check_padded, describe
+
+_STEPS = ("train_step", "test_step", "predict_step")
+_CARRIED = "prediction with its extents"
+
+
+class _Wrapped(CarriesToMetrics):
+    """What the two kinds of wrapped model share.
+
+    Attributes:
+        masked: The `MaskZero` layer around the original model, which is its `layer`.
+    """
+
+    masked: MaskZero
+
+    @property
+    def by_length(self) -> list[str]:
+        """The names of the layers and operations that run once for the rows of each length."""
+        return self.masked.by_length
+
+    @property
+    def shortest_length(self) -> int | list[int]:
+        """The length to which shorter rows are lengthened; a list if there are several sequences."""
+        return self.masked.shortest_length
+
+    def output_mask(self, x: Any) -> Any:
+        """The real steps of each output for the batch `x`: a (batch, time) array, or None."""
+        with keras.StatelessScope():
+            outputs = self(tree.map_structure(ops.convert_to_tensor, x), training=False)  # type: ignore[operator]
+
+        def mask(y: Any) -> Any:
+            extent = extent_of(y)
+            return (
+                None if extent is None or extent.mask is None else ops.convert_to_numpy(extent.mask)
+            )
+
+        return tree.map_structure(mask, outputs)
+
+    def output_lengths(self, x: Any) -> Any:
+        """How many real steps each row of each output has, as `keras.ops.ctc_decode` asks."""
+        return tree.map_structure(
+            lambda mask: mask if mask is None else mask.sum(1), self.output_mask(x)
+        )
+
+    def reset_state(self) -> None:
+        """Reset every stateful recurrent layer inside."""
+        self.masked.reset_state()
+
+    @property
+    def jit_compile(self) -> bool:
+        # A model with no `Input` shows what runs by length only after it has been compiled.
+        return bool(keras.Model.jit_compile.fget(self) and self.masked.supports_jit)
+
+    @jit_compile.setter
+    def jit_compile(self, value: bool) -> None:
+        keras.Model.jit_compile.fset(self, value)
+
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        keras.Model.compile(self, *args, **kwargs)
+        adapt_scoring(self, for_building, RealStepsLoss, RealStepsUpdate)
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        self.compile(**keras.saving.deserialize_keras_object(config))
+        if self.built and self.optimizer is not None:  # type: ignore[attr-defined]
+            self.optimizer.build(self.trainable_variables)  # type: ignore[attr-defined]
+
+    def _as_the_original(self, method: str, *args: Any, **kwargs: Any) -> Any:
+        """Call the original's method if its class overrides it, with this model's settings."""
+        original = self.masked.layer
+        if is_stock(getattr(type(original), method)):
+            return getattr(keras.Model, method)(self, *args, **kwargs)
+        with lending_scoring(self, original):
+            if "training" not in inspect.signature(getattr(original, method)).parameters:
+                kwargs.pop("training", None)
+            return getattr(original, method)(*args, **kwargs)
+
+    def compute_loss(
+        self,
+        x: Any = None,
+        y: Any = None,
+        y_pred: Any = None,
+        sample_weight: Any = None,
+        training: bool = True,
+    ) -> Any:
+        return self._as_the_original(
+            "compute_loss", x, y, self._with_extents(y_pred), sample_weight, training=training
+        )
+
+    def pack_prediction(self, y_pred: Any) -> Any:
+        return {
+            _CARRIED: y_pred,
+            "real": [getattr(extent_of(y), "real", None) for y in tree.flatten(y_pred)],
+        }
+
+    def _with_extents(self, y_pred: Any) -> Any:
+        """The prediction, if Keras has made new tensors of it, with extents of the same kind."""
+        real = None
+        if isinstance(y_pred, dict) and _CARRIED in y_pred:
+            y_pred, real = y_pred[_CARRIED], y_pred["real"]
+        for i, (y, last) in enumerate(
+            zip(tree.flatten(y_pred), self.masked.engine.time_axes, strict=False)
+        ):
+            if real is not None:
+                set_extent(y, Extent(real[i], last, None))
+            elif y is not None and extent_of(y) is None and is_inferring_shapes():
+                shape = [n if axis in (0, *last) else 1 for axis, n in enumerate(ops.shape(y))]
+                set_extent(y, Extent(ops.ones(shape, "bool"), last, None))
+        return y_pred
+
+    def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+        logs = self._as_the_original(
+            "compute_metrics", x, y, self._with_extents(y_pred), sample_weight
+        )
+        return {**self.get_metrics_result(), **logs}  # type: ignore[attr-defined]
+
+    def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
+        return keras.Model.fit(self, check_padded(self, x), *args, **kwargs)
+
+    def evaluate(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
+        return keras.Model.evaluate(self, check_padded(self, x), *args, **kwargs)
+
+    def predict(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+        return keras.Model.predict(self, check_padded(self, x), *args, **kwargs)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return super().__call__(*(check_padded(self, x) for x in args), **kwargs)  # type: ignore[misc]
+
+    def get_config(self) -> dict[str, Any]:
+        return {"masked": keras.saving.serialize_keras_object(self.masked), "name": self.name}  # type: ignore[attr-defined]
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
+        masked = keras.saving.deserialize_keras_object(config["masked"], custom_objects)
+        return cls(masked, name=config["name"])  # type: ignore[call-arg]
+
+
+@serializable
+class WrappedModel(_Wrapped, keras.Model):
+    """What `wrap` returns for a model that has no `Input`."""
+
+    def __init__(self, masked: MaskZero, name: str | None = None) -> None:
+        super().__init__(name=name, dtype=masked.dtype_policy, autocast=False)
+        self.masked = masked
+
+    def call(
+        self, inputs: Any, mask: Any = None, training: bool | None = None, **kwargs: Any
+    ) -> Any:
+        return self.masked(inputs, mask=mask, training=training, **kwargs)
+
+    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> None:
+        return None  # The outputs have theirs.
+
+
+@serializable
+class WrappedFunctional(_Wrapped, keras.Model):
+    """What `wrap` returns for a Sequential or Functional model."""
+
+    def __init__(self, masked: MaskZero, name: str | None = None) -> None:
+        model = masked.layer
+        declared = model.input if isinstance(model, keras.Function) else model.inputs[0]
+        inputs = tree.map_structure(lambda x: _outer_input(masked, x), declared)
+        super().__init__(inputs, masked(inputs), name=name)
+        self.masked = masked
+        self.output_names = list(getattr(model, "output_names", None) or self.output_names)
+
+
+def _outer_input(masked: MaskZero, x: keras.KerasTensor) -> keras.KerasTensor:
+    shape = tuple(x.shape)
+    if (
+        masked.data_format == "channels_first"
+        and len(shape) > 2
+        and not takes_time_last(
+            masked.layer, masked.data_format, Input(x.name, (None,) * len(shape), x.dtype, shape)
+        )
+    ):
+        shape = (shape[0], *shape[2:], shape[1])
+    return keras.Input(batch_shape=shape, dtype=x.dtype, name=x.name)
+
+
+def wrap(
+    model: keras.Model,
+    mask_value: Any = "auto",
+    data_format: str = "channels_last",
+    sequences: Sequence[Sequence[int | str]] | None = None,
+) -> keras.Model:
+    """Make a whole model exact under padding, in its outputs, losses and metrics.
+
+    The result has the model's inputs, outputs and names, shares its weights, and is compiled as
+    the model was. With no padding it is that model. With padding, each row gets what the model
+    gives for its real steps alone, and losses and metrics count real steps only.
+
+    Besides all that a `keras.Model` has, the result has `output_mask(x)`, `output_lengths(x)`,
+    `shortest_length`, `by_length` (the layers that run once for each length), and `masked` (the
+    `MaskZero` layer inside).
+
+    Args:
+        model: A Sequential, Functional or subclassed model. An overridden `compute_loss` or
+            `compute_metrics` is kept. An overridden `train_step` is refused.
+        mask_value: What marks padding, as for `MaskZero`.
+        data_format: `"channels_first"` if the data has time on its last axis.
+        sequences: The groups of inputs that share their steps, as for `MaskZero`.
+
+    Example:
+
+    >>> model = keras.Sequential([keras.Input((None, 1)), keras.layers.GlobalAveragePooling1D()])
+    >>> x = np.array([[[1], [2], [0], [0]]], "float32")
+    >>> model.predict_on_batch(x).tolist(), keras_prep.wrap(model).predict_on_batch(x).tolist()
+    ([[0.75]], [[1.5]])
+    """
+    if not isinstance(model, keras.Model):
+        raise ValueError(
+            f"`wrap` expects a keras.Model; for a layer, use `MaskZero`. Received: model={model!r}"
+        )
+    if isinstance(model, _Wrapped):
+        original, model = model, model.masked.layer
+    else:
+        original = model
+    for step in _STEPS:
+        if not is_stock(getattr(type(model), step)):
+            raise RefusalError(
+                f"`wrap` cannot keep padding out of the custom `{step}` of {describe(model)}, which "
+                "calls the model itself. Move its loss into `compute_loss`, or wrap the networks "
+                "that the step calls."
+            )
+    masked = MaskZero(model, mask_value, data_format, sequences, name=f"{model.name}_masked")
+    kind = (
+        WrappedFunctional
+        if declared_inputs(model) and not _was_built_by_a_call(model)
+        else WrappedModel
+    )
+    wrapped = kind(masked, name=model.name)
+    if original.compiled:
+        _compile_like(wrapped, original)
+    return wrapped
+
+
+def _was_built_by_a_call(model: keras.Model) -> bool:
+    """Whether a Sequential model took its `Input` from a batch, whose size and length it kept."""
+    is_stateful = any(getattr(layer, "stateful", False) for layer in model.layers)
+    return (
+        isinstance(model, keras.Sequential)
+        and model.inputs[0].shape[0] is not None
+        and not is_stateful
+    )
+
+
+def _compile_like(wrapped: keras.Model, model: keras.Model) -> None:
+    arguments = compile_arguments(model)
+    for name in ("optimizer", "metrics", "weighted_metrics"):
+        arguments[name] = tree.map_structure(unshared, arguments[name])
+    if arguments["jit_compile"] and not wrapped.masked.supports_jit:
+        arguments["jit_compile"] = False
+    wrapped.compile(**arguments)
+    if model.optimizer is not None and model.optimizer.built:  # Training goes on where it stopped.
+        wrapped.optimizer.build(wrapped.trainable_variables)
+        old, new = model.optimizer.variables, wrapped.optimizer.variables
+        if [v.shape for v in old] == [v.shape for v in new]:
+            for source, target in zip(old, new, strict=True):
+                target.assign(ops.copy(source.value))

@@ -1,0 +1,1 @@
+"""Tensors that know their padding: what flows through a model inside `MaskZero`."""

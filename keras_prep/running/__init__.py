@@ -1,0 +1,1 @@
+"""The ways to run a wrapped model, given what the analysis has found."""

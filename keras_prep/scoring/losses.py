@@ -1,0 +1,69 @@
+"""A loss that counts the real steps of a wrapper's output."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_prep import masks
+from keras_prep.internals.attachments import with_mask
+from keras_prep.internals.training import function_name
+from keras_prep.kernels import select
+from keras_prep.running.outputs import Extent, extent_of
+from keras_prep.scoring.alignment import Followed, aligned, is_stepwise, leading
+from keras_prep.typing import Tensor
+
+
+class _Reduction(keras.Loss):
+    """Reduces values that are given as the prediction, under their mask."""
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        return y_pred
+
+
+class RealStepsLoss:
+    """Is called as `loss` is."""
+
+    def __init__(self, loss: keras.Loss) -> None:
+        self.loss, self.name = loss, loss.name
+        self.reduce = _Reduction(reduction=loss.reduction, dtype=loss.dtype, name=loss.name)
+        self.followed = Followed(loss.call, loss.name)
+
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Tensor = None) -> Tensor:
+        extent, loss = extent_of(y_pred), self.loss
+        if extent is None or extent.real is None or type(loss).__call__ is not keras.Loss.__call__:
+            return loss(y_true, y_pred, sample_weight)
+        y_true, y_pred = (ops.convert_to_tensor(y, loss.dtype) for y in (y_true, y_pred))
+        if function_name(loss) == "ctc" and extent.time_axes:
+            values, real = _ctc(y_true, y_pred, extent)
+        elif is_stepwise(loss, y_pred, extent):
+            y_true, y_pred, real = aligned(loss, y_true, y_pred, extent)
+            values = loss.call(y_true, y_pred)
+        else:
+            values, real = self.followed(y_true, y_pred, extent)
+        if real is None or not len(values.shape):
+            return self.reduce(values, values, sample_weight)
+        real = ops.broadcast_to(leading(real, len(values.shape)), ops.shape(values))
+        if sample_weight is not None:
+            sample_weight = select(real, weights_like(sample_weight, values))
+        values = select(real, values)
+        return self.reduce(values, with_mask(values, real), sample_weight)
+
+
+def weights_like(weights: Tensor, values: Tensor) -> Tensor:
+    """Weights for rows or for steps, in the rank of `values`."""
+    weights = ops.convert_to_tensor(weights)
+    shape = ops.shape(weights)[: len(values.shape)]
+    return ops.reshape(weights, (*shape, *[1] * (len(values.shape) - len(shape))))
+
+
+def _ctc(labels: Tensor, logits: Tensor, extent: Extent) -> tuple[Tensor, Tensor]:
+    """Keras's CTC loss, on the number of frames that each row really has."""
+    data_format = "channels_last" if extent.time_axes == (1,) else "channels_first"
+    logits, real = (masks.time_second(x, data_format) for x in (logits, extent.real))
+    real = real[:, :, 0]
+    live = ops.any(real, axis=1)
+    labels = ops.cast(select(ops.expand_dims(live, 1) & (labels > 0), labels), "int32")
+    frames = ops.maximum(masks.lengths(real), 1)
+    values = ops.ctc_loss(labels, masks.to_front(logits, real), masks.lengths(labels > 0), frames)
+    return values, live
