@@ -6,8 +6,9 @@ from pathlib import Path
 import keras_prep
 
 LEVELS = [
-    *("typing", "text", "serialization", "validation", "kernels", "masks", "sentinel"),
-    *("graph", "invocation", "recurrence", "rules", "layers", "check", "dl4j", "cli"),
+    *("typing", "text", "serialization", "validation", "internals", "kernels", "masks", "sentinel"),
+    *("graph", "recurrence", "padded", "rules", "running", "analysis", "wrapping", "layers"),
+    *("scoring", "model", "check", "dl4j", "cli"),
 ]
 
 

@@ -70,11 +70,15 @@ def run_eagerly(function: Callable[..., Any], tensors: list[Tensor], dtypes: lis
         return None
 
     # The gradient of a `py_function` takes floats alone.
-    def as_floats(*given: Tensor) -> list[Tensor]:
-        return [y if y.dtype.is_floating else tf.cast(y, "float64") for y in function(*given)]
+    def floats(xs: list[Tensor]) -> list[Tensor]:
+        return [x if x.dtype.is_floating else tf.cast(x, "float64") for x in xs]
 
-    floats = [dtype if tf.as_dtype(dtype).is_floating else "float64" for dtype in dtypes]
-    results = tf.py_function(as_floats, tensors, floats)
+    given = [x.dtype for x in tensors]
+    results = tf.py_function(
+        lambda *xs: floats(function(*map(tf.cast, xs, given))),
+        floats(tensors),
+        [dtype if tf.as_dtype(dtype).is_floating else "float64" for dtype in dtypes],
+    )
     results[0].set_shape(())
     return list(map(tf.cast, results, dtypes))
 

@@ -49,7 +49,9 @@ class _Attention(Rule):
                 raise NoRule
             self.batch.note("sequence", x.roots)
         self.query, self.value = operands[:2]
-        self.rows = merge_axes(self.batch, (x.axes[0] for x in operands if x.origins != frozenset()))
+        self.rows = merge_axes(
+            self.batch, (x.axes[0] for x in operands if x.origins != frozenset())
+        )
         self.memory = merge_axes(self.batch, (x.axes[1] for x in operands[1:]))
         if isinstance(self.memory, Timeline):
             if self.value.axes[1] is None:

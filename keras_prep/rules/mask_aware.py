@@ -28,7 +28,9 @@ class MaskAware(Rule):
             if own is not None:
                 real = masks.both(real, ops.cast(self.as_padded(own).values, "bool"))
         y = self.stock(replacing(inputs, Padded.finite), mask=real)
-        return combined(operands, (operands[0].rows, *[None] * (len(y.shape) - 1)), y, fill=Fill.FINITE)
+        return combined(
+            operands, (operands[0].rows, *[None] * (len(y.shape) - 1)), y, fill=Fill.FINITE
+        )
 
 
 class FlattensInPlace(MaskAware):
