@@ -8,6 +8,7 @@ import keras
 
 from keras_prep.dl4j.convert import regularization
 from keras_prep.dl4j.convert.conversion import Conversion, Part, Slot
+from keras_prep.dl4j.convert.differences import BIAS_MISPLACED
 from keras_prep.dl4j.convert.schedules import is_comparable, scheduled, under_policy
 from keras_prep.dl4j.describe.config import Config
 from keras_prep.dl4j.describe.parameters import Parameter
@@ -23,7 +24,6 @@ _OLD_FIELDS |= {key: key for key in ("learningRate", "momentum", "rho", "rmsDeca
 _KINDS = {kind.lower(): kind for kind in UPDATERS} | {"none": "NoOp"}
 _NO_UPDATER = Config("NoOp", {})
 _SCHEDULES = {"learningRate": "learningRateSchedule", "momentum": "momentumISchedule"}
-_BIAS_MISPLACED = ("DepthwiseConvolution2D", "SeparableConvolution2D")
 
 
 def keras_optimizer(conversion: Conversion, model: keras.Model) -> DL4JOptimizer:
@@ -119,8 +119,7 @@ def _blocks(conversion: Conversion) -> dict[Slot, int]:
         schedules = [updater.child(key) for key in _SCHEDULES.values() if updater.has(key)]
         if not _known(updater) or not all(map(is_comparable, schedules)):
             return {}
-        # DL4J takes these layers' bias for their last parameter here, and stores it first.
-        if slot.owner.config.kind in _BIAS_MISPLACED and updater != _updater(slot, "weight"):
+        if slot.owner.config.kind in BIAS_MISPLACED and updater != _updater(slot, "weight"):
             return {}
     if any(isinstance(slot.owner.config.fields.get("updater"), str) for slot in slots) and not any(
         slot.owner.config.has("iupdater") for slot in slots
@@ -162,8 +161,10 @@ def _updater(slot: Slot, kind: str | None = None) -> Config:
 
 def _is_hidden(part: Part) -> bool:
     """Whether a wrapper hides the layer's updater. `FrozenLayerWithBackprop` does not."""
+    if not part.frozen or part.conversion.release.is_before("1.0.0-beta2", "frozen layers' state"):
+        return False
     vertices = part.conversion.network.vertices
-    return part.frozen and any(each.stops_gradients for each in vertices if each.name == part.name)
+    return any(each.stops_gradients for each in vertices if each.name == part.name)
 
 
 def _known(updater: Config) -> str | None:

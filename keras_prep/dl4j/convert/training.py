@@ -6,7 +6,7 @@ from typing import Any
 import keras
 
 from keras_prep.dl4j.convert.assemble import Assembly
-from keras_prep.dl4j.convert.conversion import Conversion
+from keras_prep.dl4j.convert.differences import note_differences, note_window_differences
 from keras_prep.dl4j.convert.losses import keras_loss
 from keras_prep.dl4j.convert.optimizers import keras_optimizer, resume
 from keras_prep.dl4j.convert.signal import Signal
@@ -24,7 +24,7 @@ def compile_model(
     conversion = assembly.conversion
     try:
         losses = [keras_loss(conversion, output) for output in assembly.outputs]
-        _note_settings(conversion)
+        note_differences(conversion)
         if any(loss is not None for loss in losses):
             model = _compiled(model, assembly, archive, losses if len(losses) > 1 else losses[0])
         else:
@@ -53,8 +53,10 @@ def _compiled(model: keras.Model, assembly: Assembly, archive: Archive, loss: An
             if owner.name in moved
         },
     }
-    if any(options.values()) or optimizer.summed or optimizer.counts_epochs:
-        model = DL4JModel(model.input, model.output, name=model.name, **options)
+    counts = (node.settings.size("numIterations", 1) for node in conversion.trained.values())
+    repeats = next(counts, 1)
+    if any(options.values()) or repeats > 1 or optimizer.summed or optimizer.counts_epochs:
+        model = DL4JModel(model.input, model.output, name=model.name, repeats=repeats, **options)
     model.compile(optimizer, loss)
     model.optimizer.build(model.trainable_variables)
     resume(conversion, optimizer, archive.updater_state())
@@ -80,8 +82,7 @@ def _windows(model: keras.Model, assembly: Assembly) -> Windows | None:
     length = settings.size("tbpttFwdLength")
     # Layers state their class from 1.0.0-beta on.
     restarted = any(part.java_class != part.kind for part in conversion.network.parts())
-    if not restarted and settings.size("tbpttBackLength") < length:
-        conversion.note("gradients go back through a whole window, not tbpttBackLength steps")
+    note_window_differences(conversion, restarted)
     return Windows(length, data + masks, outputs, restarted)
 
 
@@ -100,24 +101,3 @@ def _centres(assembly: Assembly) -> dict[str, int]:
             else:
                 owner.note("the centre loss is left out")
     return found
-
-
-def _note_settings(conversion: Conversion) -> None:
-    after_training = {node.name for node in conversion.trained.values()}
-    for vertex in conversion.network.vertices:
-        if after_training.intersection(vertex.sources):
-            after_training.add(vertex.name)
-            if vertex.stops_gradients:
-                conversion.note(
-                    "gradients pass a frozen layer that has a way round it", vertex.name
-                )
-    for node in conversion.trained.values():
-        if node.config.has("weightNoise"):
-            node.note("weight noise is left out")
-        algorithm = node.settings.text("optimizationAlgo", "STOCHASTIC_GRADIENT_DESCENT")
-        if algorithm != "STOCHASTIC_GRADIENT_DESCENT":
-            conversion.note(f"gradient descent replaces {algorithm}")
-        if node.settings.integer("numIterations", 1) != 1:
-            conversion.note("each batch is used for one step, not several")
-        if not node.settings.flag("minimize", True):
-            conversion.note("the loss is minimised, not maximised")

@@ -11,7 +11,7 @@ from keras import ops
 from keras_prep.dl4j.layers.class_centres import ClassCentres
 from keras_prep.dl4j.training.state import dl4j_optimizer
 from keras_prep.dl4j.training.statistics import propose_steps
-from keras_prep.dl4j.training.windows import Windows, carry_state, for_each_window
+from keras_prep.dl4j.training.windows import Windows, carry_state, for_each_window, repeat
 from keras_prep.graph import Call, trace
 from keras_prep.serialization import serializable
 from keras_prep.typing import Tensor
@@ -39,6 +39,7 @@ class _Extras:
     windows: Windows | None
     centres: dict[str, int]
     statistics: dict[str, str]
+    repeats: int
     opened: Any
 
 
@@ -51,6 +52,7 @@ class DL4JModel(keras.Model):
         centres: For the name of each `ClassCentres` layer, the index of its output.
         statistics: For DL4J's name of each batch normalization under a gradient normalization,
             the name of its Keras layer.
+        repeats: How many steps are taken on each batch, which DL4J before 1.0 called `iterations`.
     """
 
     def __init__(
@@ -59,12 +61,13 @@ class DL4JModel(keras.Model):
         windows: Any = None,
         centres: Any = None,
         statistics: Any = None,
+        repeats: int = 1,
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
         windows, centres = windows and Windows(**windows), dict(centres or {})
         opened = _opened(self, windows, centres) if windows or centres else None
-        self._extras = _Extras(windows, centres, dict(statistics or {}), opened)
+        self._extras = _Extras(windows, centres, dict(statistics or {}), repeats, opened)
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(inputs, _Inputs):
@@ -94,8 +97,8 @@ class DL4JModel(keras.Model):
         *state, data = arguments  # JAX passes the variables in and out; the others do not
         extras, optimizer, train_step = self._extras, dl4j_optimizer(self), super().train_step
 
-        def step(carry: Any, data: Any) -> Any:
-            _, carried, *state = carry
+        def once(carry: Any, data: Any, carried: list[Tensor]) -> Any:
+            _, _, *state = carry
             x = data[0] if extras.opened is None else _Inputs(data[0], carried)
             finish = None
             if extras.statistics and optimizer is not None:
@@ -108,6 +111,11 @@ class DL4JModel(keras.Model):
                 _, *state = self._under(state, finish)
             carried = logs.pop(_STATES, [])
             return logs, carried, *state
+
+        def step(carry: Any, data: Any) -> Any:
+            first = carry[1]
+            carry = once(carry, data, first)
+            return repeat(lambda carry, _: once(carry, data, first), carry, extras.repeats - 1)
 
         data = keras.utils.unpack_x_y_sample_weight(data)
         carry: Any = ({}, [], *state)
@@ -195,6 +203,7 @@ class DL4JModel(keras.Model):
             "windows": extras.windows and extras.windows._asdict(),
             "centres": extras.centres,
             "statistics": extras.statistics,
+            "repeats": extras.repeats,
         }
 
 

@@ -35,8 +35,7 @@ def carry_state(
         layer.cell, layer.return_sequences, return_state=True, dtype=layer.dtype_policy
     )
     outputs, *last = twin(sequences, initial_state=first)
-    # SimpleRnn has always done so.
-    if restarted or len(first) == 1:
+    if restarted:
         fresh = layer(sequences)
         outputs = fresh + ops.stop_gradient(outputs - fresh)
     return outputs, first, last
@@ -45,10 +44,7 @@ def carry_state(
 def for_each_window(
     step: Callable[[Any, Any], Any], carry: Any, data: Any, axes: Any, length: int
 ) -> Any:
-    """Fold `step(carry, window)` over the windows of `data`, whose time axes are `axes`.
-
-    The loop is the backend's own, so that the time to compile does not grow with the length.
-    """
+    """Fold `step(carry, window)` over the windows of `data`, whose time axes are `axes`."""
     arrays = keras.tree.flatten(data)
     timed = [(array, axis) for array, axis in zip(arrays, axes, strict=True) if axis is not None]
     known = {array.shape[axis] for array, axis in timed} - {None}
@@ -67,22 +63,27 @@ def for_each_window(
         ]
         return keras.tree.pack_sequence_as(data, cut)
 
-    def run(carry: Any, start: Tensor, size: Tensor, end: Tensor) -> Any:
-        if isinstance(start, int) and isinstance(end, int) and end - start <= size:
-            return step(carry, window(start, size)) if start < end else carry
+    def run(carry: Any, start: Tensor, size: Tensor, count: Tensor) -> Any:
+        return repeat(lambda carry, i: step(carry, window(start + i * size, size)), carry, count)
 
-        def body(at: Tensor, *values: Tensor) -> tuple[Tensor, ...]:
-            result = step(keras.tree.pack_sequence_as(carry, values), window(at, size))
-            return at + size, *keras.tree.flatten(result)
-
-        values = (ops.convert_to_tensor(start, "int32"), *keras.tree.flatten(carry))
-        _, *values = ops.while_loop(lambda at, *_: at < end, body, values)
-        return keras.tree.pack_sequence_as(carry, values)
-
-    static = isinstance(steps, int)
-    first = min(steps, length) if static else ops.minimum(steps, length)
-    rest = (steps - first) % length
+    lesser, greater = (min, max) if isinstance(steps, int) else (ops.minimum, ops.maximum)
+    first = lesser(steps, length)
+    whole, rest = (steps - first) // length, (steps - first) % length
     # The first window stands alone, as it builds the metrics and gives the carry its shapes.
-    carry = step(carry, window(0, first))
-    carry = run(carry, first, length, steps - rest)
-    return run(carry, steps - rest, rest, steps)
+    carry = run(step(carry, window(0, first)), first, length, whole)
+    # XLA cannot compile a loop over empty windows, even if it never runs.
+    return run(carry, steps - rest, greater(rest, 1), lesser(rest, 1))
+
+
+def repeat(step: Callable[[Any, Tensor], Any], carry: Any, count: Tensor) -> Any:
+    """Fold `step(carry, index)` in the backend's own loop, so that it is compiled only once."""
+    if isinstance(count, int) and count <= 1:
+        return step(carry, 0) if count else carry
+
+    def body(index: Tensor, *values: Tensor) -> tuple[Tensor, ...]:
+        result = step(keras.tree.pack_sequence_as(carry, values), index)
+        return index + 1, *keras.tree.flatten(result)
+
+    values = (ops.convert_to_tensor(0, "int32"), *keras.tree.flatten(carry))
+    _, *results = ops.while_loop(lambda index, *_: index < count, body, values)
+    return keras.tree.pack_sequence_as(carry, results)

@@ -1,4 +1,5 @@
 import com.google.gson.*;
+import com.google.gson.reflect.TypeToken;
 import java.io.*;
 import java.lang.reflect.*;
 import java.nio.file.*;
@@ -18,11 +19,18 @@ public final class Record {
                     "preprocessor.").map(name -> "org.deeplearning4j.nn.conf." + name),
             Stream.of("org.deeplearning4j.nn.multilayer.", "org.deeplearning4j.nn.graph.", "org.deeplearning4j.util.",
                     "org.deeplearning4j.nn.layers.", "org.nd4j.linalg.factory.", "org.nd4j.linalg.activations.impl.",
+                    "org.nd4j.linalg.learning.config.", "org.nd4j.linalg.dataset.",
                     "org.nd4j.linalg.lossfunctions.impl.", "org.nd4j.linalg.dataset.api.preprocessor."))
             .toArray(String[]::new);
     private static final Gson GSON = new GsonBuilder().serializeSpecialFloatingPointValues().create();
 
+    interface Program { List<Object> run(JsonObject description, File zip) throws Exception; }
+
     public static void main(String[] folders) throws IOException {
+        each(folders, Record::run);
+    }
+
+    static void each(String[] folders, Program program) throws IOException {
         if (System.getenv("WITHOUT_ONEDNN") != null) disableOneDnn();
         for (String name : folders) {
             Path folder = Path.of(name), result = folder.resolve("result.json");
@@ -30,7 +38,7 @@ public final class Record {
             Map<String, Object> fields = new HashMap<>();
             try {
                 var description = JsonParser.parseString(Files.readString(folder.resolve("case.json")));
-                fields.put("outputs", run(description.getAsJsonObject(), folder.resolve("model.zip").toFile()));
+                fields.put("outputs", program.run(description.getAsJsonObject(), folder.resolve("model.zip").toFile()));
             } catch (Throwable error) {
                 while (error.getCause() != null) error = error.getCause();
                 fields.put("error", error.toString());
@@ -55,6 +63,10 @@ public final class Record {
         call(model, "init");
         randomize(model, new Random(description.get("seed").getAsLong()));
         call(type("ModelSerializer"), "writeModel", model, zip, false);
+        return outputs(model, description);
+    }
+
+    static List<Object> outputs(Object model, JsonObject description) throws Exception {
         String kind = model.getClass().getSimpleName();
         List<?> inputs = (List<?>) evaluate(description.get("inputs"));
         List<?> masks = (List<?>) evaluate(description.get("masks"));
@@ -94,7 +106,7 @@ public final class Record {
         return values;
     }
 
-    private static void randomize(Object model, Random random) throws Exception {
+    static void randomize(Object model, Random random) throws Exception {
         if (call(model, "params") == null) return;
         int count = ((Number) call(call(model, "params"), "length")).intValue();
         if (count == 0) return;
@@ -109,7 +121,7 @@ public final class Record {
     }
 
     /** An object is an array, or a class with the arguments of its constructor and a chain of calls. */
-    private static Object evaluate(JsonElement json) throws Exception {
+    static Object evaluate(JsonElement json) throws Exception {
         if (json.isJsonArray()) {
             List<Object> items = new ArrayList<>();
             for (JsonElement item : json.getAsJsonArray()) items.add(evaluate(item));
@@ -117,6 +129,8 @@ public final class Record {
         }
         if (!json.isJsonObject()) return GSON.fromJson(json, Object.class);
         JsonObject fields = json.getAsJsonObject();
+        if (fields.keySet().stream().allMatch(key -> key.matches("\\d+")))  // a schedule
+            return GSON.fromJson(json, new TypeToken<Map<Integer, Double>>() {}.getType());
         if (fields.has("data")) return array((List<?>) evaluate(fields.get("data")), evaluate(fields.get("shape")));
         Object value = type(fields.get("class").getAsString());
         if (fields.has("new")) {
@@ -141,7 +155,7 @@ public final class Record {
         return create.invoke(null, convert(data, float[].class), convert(shape, int[].class), 'c');
     }
 
-    private static Class<?> type(String name) throws ClassNotFoundException {
+    static Class<?> type(String name) throws ClassNotFoundException {
         for (String prefix : PACKAGES) {
             try {
                 return Class.forName(prefix + name);
@@ -157,7 +171,7 @@ public final class Record {
                 .filter(method -> method.getName().equals(name)).toArray(Executable[]::new);
     }
 
-    private static Object call(Object target, String name, Object... arguments) throws Exception {
+    static Object call(Object target, String name, Object... arguments) throws Exception {
         if (methods(target, name).length == 0) throw new NoSuchMethodException(name);
         return invoke(methods(target, name), target, arguments);
     }

@@ -45,7 +45,7 @@ JAVA += [
 
 
 def classpath(release):
-    """Resolve a release's jars and compile Record.java, unless that is done."""
+    """Resolve a release's jars and compile the programs, unless that is done."""
     listing = HERE / "target" / f"{release}.txt"
     if not listing.exists():
         properties = {
@@ -60,27 +60,36 @@ def classpath(release):
         subprocess.run(
             ["mvn", "-q", "-B", "dependency:build-classpath", *options], cwd=HERE, check=True
         )
-    source, compiled = HERE / "Record.java", listing.with_name("Record.class")
-    if not compiled.exists() or compiled.stat().st_mtime < source.stat().st_mtime:
+    sources, compiled = list(HERE.glob("*.java")), listing.with_name("Record.class")
+    if not compiled.exists() or any(
+        compiled.stat().st_mtime < each.stat().st_mtime for each in sources
+    ):
         subprocess.run(
-            ["javac", "-proc:none", "-cp", listing.read_text(), "-d", listing.parent, source],
+            ["javac", "-proc:none", "-cp", listing.read_text(), "-d", listing.parent, *sources],
             check=True,
         )
     return f"{listing.parent}:{listing.read_text()}"
 
 
-def record(release, cases, root):
-    samples = {root / name: case.sample(name, release) for name, case in cases.items()}
-    for folder, (*_, description) in samples.items():
+def run_java(program, release, descriptions):
+    """Leave a result.json in each folder that has a description."""
+    for folder, description in descriptions.items():
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         (folder / "case.json").write_text(json.dumps(description))
     # A case may crash the JVM; the next one starts after it.
-    while waiting := [folder for folder in samples if not (folder / "result.json").exists()]:
-        command = [*JAVA, "-cp", classpath(release), "Record", *waiting]
-        finished = subprocess.run(command, cwd=root, capture_output=True, text=True, check=False)
+    while waiting := [folder for folder in descriptions if not (folder / "result.json").exists()]:
+        command = [*JAVA, "-cp", classpath(release), program, *waiting]
+        finished = subprocess.run(
+            command, cwd=waiting[0].parent, capture_output=True, text=True, check=False
+        )
         if not (waiting[0] / "result.json").exists():
             raise RuntimeError(f"{release} does not start: {finished.stderr}")
+
+
+def record(release, cases, root):
+    samples = {root / name: case.sample(name, release) for name, case in cases.items()}
+    run_java("Record", release, {folder: sample[-1] for folder, sample in samples.items()})
     recorded = 0
     for folder, (inputs, masks, _) in samples.items():
         outputs = json.loads((folder / "result.json").read_text()).get("outputs", [])
@@ -117,13 +126,13 @@ def keep(root):
             runs = eras(root, name)
             releases = {run[0] for run in runs} | {run[-1] for run in runs[:-1]}
             for release, file in itertools.product(sorted(releases), ("model.zip", "expected.npz")):
-                content = _without_dates(root / release / name / file)
+                content = without_dates(root / release / name / file)
                 kept.writestr(
                     zipfile.ZipInfo(f"{release}/{name}/{file}"), content, zipfile.ZIP_DEFLATED
                 )
 
 
-def _without_dates(path):
+def without_dates(path):
     """So that recording again changes no byte."""
     copy = io.BytesIO()
     with zipfile.ZipFile(path) as source, zipfile.ZipFile(copy, "w") as target:

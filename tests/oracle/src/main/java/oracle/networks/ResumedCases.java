@@ -48,7 +48,7 @@ final class ResumedCases {
         runs.put("blocks", new Run(list(vector(5), dense(4), dense(3).biasUpdater(new Nesterovs(0.05)), batchNorm(),
                 new AutoEncoder.Builder().nOut(4), dense(3).updater(new Adam(0.02)),
                 new VariationalAutoencoder.Builder().encoderLayerSizes(3).decoderLayerSizes(2).nOut(2), softmax(3))
-                .with(c -> c.updater(new Adam(0.01)).biasUpdater(null))));
+                .with(c -> c.updater(new Adam(0.01)))));
         runs.put("frozen", new Run(list(vector(5), dense(4), new FrozenLayer(dense(3).build()), dense(4),
                 new FrozenLayerWithBackprop(dense(3).build()), softmax(2)).with(c -> c.updater(new Adam(0.02)))));
         runs.put("image", new Run(list(InputType.convolutional(6, 5, 2), conv(3, 2, 3).hasBias(false), batchNorm(),
@@ -90,12 +90,11 @@ final class ResumedCases {
         for (var method : List.of(RenormalizeL2PerLayer, ClipL2PerParamType, ClipElementWiseAbsoluteValue))
             runs.put("statistics_" + lower(method), new Run(list(vector(5), dense(3), batchNorm(), softmax(2))
                     .with(c -> c.updater(new Sgd(0.05)).gradientNormalization(method).gradientNormalizationThreshold(0.02))));
-        for (var padding : List.of(Samples.Padding.RIGHT, Samples.Padding.LEFT)) {
+        for (var padding : List.of(Samples.Padding.RIGHT, Samples.Padding.LEFT))
             runs.put("last_lstm_" + lower(padding), new Run(list(sequence(), new LastTimeStep(lstm(3).build()), softmax(2))
                     .masked(padding).with(c -> c.updater(new Sgd(0.3)))));
-            runs.put("last_graves_" + lower(padding), new Run(list(sequence(), new LastTimeStep(graves(3).build()), softmax(2))
-                    .masked(padding).with(c -> c.updater(new Sgd(0.3)))));
-        }
+        runs.put("last_graves_left", new Run(list(sequence(), new LastTimeStep(graves(3).build()), softmax(2))
+                .masked(Samples.Padding.LEFT).with(c -> c.updater(new Sgd(0.3)))));
     }
 
     private static void addWindows(Map<String, Run> runs) {
