@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from keras_prep import dl4j
+from keras_prep import dl4j, wrap
 from keras_prep.dl4j.layers.loss import DL4JLoss
 from keras_prep.dl4j.read.arrays import JavaStream, read_array
 from keras_prep.dl4j.training.state import progress_of
@@ -186,6 +186,13 @@ def test_a_damaged_state_is_refused_and_the_network_still_opens():
     with pytest.raises(ValueError, match=r"updaterState\.bin.*compile=False"):
         dl4j.load_model(files.zipped(entries))
     assert not dl4j.load_model(files.zipped(entries), compile=False).compiled
+
+
+@pytest.mark.backends("torch")
+def test_a_wrapped_model_trains_on_in_the_same_way():
+    recording = recorded("0.9.1_dropout_graveslstm")
+    model = wrap(recording.load(), data_format="channels_first")
+    assert_ends_as_recorded(train(model, batch(recording)), recording)
 
 
 def test_layers_can_be_frozen_after_loading(tmp_path):

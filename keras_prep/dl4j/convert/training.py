@@ -13,6 +13,7 @@ from keras_prep.dl4j.convert.signal import Signal
 from keras_prep.dl4j.layers.class_centres import ClassCentres
 from keras_prep.dl4j.read.archive import Archive
 from keras_prep.dl4j.training.model import DL4JModel
+from keras_prep.dl4j.training.summing_model import SummingModel
 from keras_prep.dl4j.training.windows import Windows
 from keras_prep.text import printable
 
@@ -55,8 +56,10 @@ def _compiled(model: keras.Model, assembly: Assembly, archive: Archive, loss: An
     }
     counts = (node.settings.size("numIterations", 1) for node in conversion.trained.values())
     repeats = next(counts, 1)
-    if any(options.values()) or repeats > 1 or optimizer.summed or optimizer.counts_epochs:
+    if any(options.values()) or repeats > 1 or optimizer.counts_epochs:
         model = DL4JModel(model.input, model.output, name=model.name, repeats=repeats, **options)
+    elif optimizer.summed:
+        model = SummingModel(model.input, model.output, name=model.name)
     model.compile(optimizer, loss)
     model.optimizer.build(model.trainable_variables)
     resume(conversion, optimizer, archive.updater_state())

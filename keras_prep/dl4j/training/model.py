@@ -11,6 +11,7 @@ from keras import ops
 from keras_prep.dl4j.layers.class_centres import ClassCentres
 from keras_prep.dl4j.training.state import dl4j_optimizer
 from keras_prep.dl4j.training.statistics import propose_steps
+from keras_prep.dl4j.training.summing_model import SummingModel
 from keras_prep.dl4j.training.windows import Windows, carry_state, for_each_window, repeat
 from keras_prep.graph import Call, trace
 from keras_prep.serialization import serializable
@@ -44,8 +45,8 @@ class _Extras:
 
 
 @serializable
-class DL4JModel(keras.Model):
-    """A functional model for the networks whose training needs more than a loss and an optimizer.
+class DL4JModel(SummingModel):
+    """A functional model for the networks that need a training step of their own.
 
     Args:
         windows: The fields of `Windows`, for truncated backpropagation through time.
@@ -162,9 +163,6 @@ class DL4JModel(keras.Model):
         if not isinstance(y_pred, _Outputs):
             features = self._run_opened(_Inputs(x, []), training).features if centres else []
             y_pred = _Outputs(y_pred, features, [])
-        optimizer = dl4j_optimizer(self)
-        if optimizer is not None and training:
-            optimizer.batch_size = ops.shape(keras.tree.flatten(y_pred.outputs)[0])[0]
         loss = super().compute_loss(x, y, y_pred.outputs, sample_weight, training)
         for (name, index), features in zip(centres.items(), y_pred.features, strict=True):
             term = self.get_layer(name).centre_loss(features, labels[index])
