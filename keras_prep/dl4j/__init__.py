@@ -8,6 +8,8 @@ classes that only loaded networks need, and `write` is the way back.
 from keras_prep.dl4j.convert.node import Node
 from keras_prep.dl4j.convert.registry import converter
 from keras_prep.dl4j.convert.signal import Signal
+from keras_prep.dl4j.convert.takes import InputLayout
+from keras_prep.dl4j.decoder import load_decoder
 from keras_prep.dl4j.describe.config import Config
 from keras_prep.dl4j.errors import MissingFactError, TrainingWarning, UnsupportedError
 from keras_prep.dl4j.loader import load_model
@@ -16,6 +18,7 @@ from keras_prep.dl4j.saver import save_model
 
 __all__ = [
     "Config",
+    "InputLayout",
     "MissingFactError",
     "ModelReport",
     "Node",
@@ -24,6 +27,7 @@ __all__ = [
     "UnsupportedError",
     "converter",
     "inspect_model",
+    "load_decoder",
     "load_model",
     "save_model",
 ]

@@ -69,8 +69,8 @@ def supported_classes():
         return ", ".join(f"`{name}`" for name in names)
 
     classes = {}
-    for name, function in registry.BUILT_IN.items():
-        classes.setdefault(function, []).append(name)
+    for name, entry in registry.BUILT_IN.items():
+        classes.setdefault(entry.convert, []).append(name)
     rows = sorted(f"| {code(names)} | {function.__doc__} |" for function, names in classes.items())
     table = "\n".join(["| DL4J class | Becomes |", "|---|---|", *rows])
     return f"{table}\n\nActivations: {code(ACTIVATIONS)}.\n\nLosses: {code(KINDS)}.\n"

@@ -79,7 +79,7 @@ def test_without_a_stored_order_successors_come_in_the_order_of_a_java_hash_set(
 
 def test_old_average_pooling_counts_its_padding():
     pooling = java("SubsamplingLayer", poolingType="AVG", convolutionMode="Same", **WINDOW)
-    model = load(model_file(stack({**pooling, "kernelSize": [2, 2]})))
+    model = load(model_file(stack({**pooling, "kernelSize": [2, 2]})), dl4j_version="0.9.1")
     outputs = run(model, np.ones((1, 1, 2, 2), "float32"))
     assert_close(outputs, np.array([[[[1, 0.5], [0.5, 0.25]]]]))
 

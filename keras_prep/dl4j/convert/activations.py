@@ -65,6 +65,8 @@ _FIELDS = ("activationFn", "gateActivationFn", "pzxActivationFn")
 
 def activation_config(layer: Config, key: str) -> Config:
     """Read an activation field. Up to 0.7.1 activations were plain names."""
+    if key == "activation":  # the layers that SameDiff defines have an enum, and no leak
+        return Config(layer.text(key), {"alpha": 0} if layer.text(key) == "LEAKYRELU" else {})
     old_key = key.replace("Fn", "Function")
     if not layer.has(key) and layer.has(old_key):
         return Config(layer.text(old_key), {})

@@ -12,6 +12,7 @@ from keras_prep.dl4j.convert.conversion import Conversion
 from keras_prep.dl4j.convert.input_layout import infer_input_layouts
 from keras_prep.dl4j.convert.inputs import (
     InputShape,
+    add_image_mask_input,
     add_mask_input,
     make_input,
     shape_conflict,
@@ -102,8 +103,16 @@ class Assembly:
                     mask_inputs += [] if mask is None else [mask]
                 self.signals[name] = x if scaling is None else normalize(node, x, scaling)
             self.conversion.inputs[name] = self.signals[name]
+        if masks and not mask_inputs and "GlobalPoolingLayer" in self._network.kinds:
+            for name in self._network.inputs:
+                x, mask = add_image_mask_input(self._plain_node(name), self.signals[name])
+                self.signals[name] = self.conversion.inputs[name] = x
+                mask_inputs += [] if mask is None else [mask]
         if masks and not mask_inputs:
-            raise ValueError("masks=True is for sequences, and this network has no such input.")
+            raise ValueError(
+                "masks=True is for sequences, or for images before global pooling, and this "
+                "network has no such input."
+            )
         self._inputs += mask_inputs
 
     def add_vertex(self, vertex: Vertex) -> None:

@@ -33,6 +33,7 @@ class Conversion:
     transposed: dict[tuple[Any, ...], Tensor] = field(default_factory=dict)
     layers: dict[str, keras.Layer] = field(default_factory=dict)  # by name
     time_in_batch: set[str] = field(default_factory=set)  # the names of such tensors
+    unfit_masks: set[str] = field(default_factory=set)  # the names of masks of the wrong length
 
     def note(self, text: str, layer: str | None = None) -> None:
         """Record a training setting that does not carry over."""

@@ -8,9 +8,10 @@ from typing import Any
 
 import keras
 
-from keras_prep.dl4j.convert.input_layout import InputLayout
 from keras_prep.dl4j.convert.node import Node
 from keras_prep.dl4j.convert.signal import Signal, axis_order
+from keras_prep.dl4j.convert.takes import InputLayout
+from keras_prep.dl4j.describe.quirks import Quirk
 from keras_prep.dl4j.errors import MissingFactError
 from keras_prep.dl4j.layers.dl4j_input import DL4JInput
 from keras_prep.dl4j.layers.given_mask import GivenMask
@@ -97,6 +98,18 @@ def make_input(
         name = node.conversion.names.fresh(f"{name}_")
     input_class = keras.layers.InputLayer if node.conversion.inputs else DL4JInput
     return Signal(input_class(shape=shape, dtype=dtype, name=name).output, axes, axis)
+
+
+def add_image_mask_input(node: Node, x: Signal) -> tuple[Signal, Tensor]:
+    """Give a channels-first image the mask that a sentence CNN takes. Any other input gets None."""
+    if x.rank != 4 or x.channel_axis != 1:
+        return x, None
+    name = node.conversion.names.claim(node.name, "mask")
+    if node.has(Quirk.FLAT_IMAGE_MASK):
+        mask = keras.Input((None,), name=name)
+        return x.with_mask(node.call(keras.layers.Reshape((-1, 1)), mask, "step_mask")), mask
+    mask = keras.Input([1 if axis == 1 else None for axis in x.axes[1:]], name=name)
+    return x.with_mask(node.channels_last(Signal(mask, x.axes), 4, 1).tensor), mask
 
 
 def add_mask_input(node: Node, x: Signal, layout: InputLayout | None) -> tuple[Signal, Tensor]:

@@ -14,6 +14,7 @@ from keras_prep.dl4j.convert.signal import Signal, axis_order
 from keras_prep.dl4j.convert.weights import call_with_weights
 from keras_prep.dl4j.describe.config import Config
 from keras_prep.dl4j.describe.parameters import Parameter, parameters_of
+from keras_prep.dl4j.describe.quirks import Quirk
 from keras_prep.dl4j.errors import MissingFactError
 from keras_prep.dl4j.layers.activations import floored_softmax
 from keras_prep.dl4j.layers.clear_steps import ClearSteps
@@ -24,6 +25,8 @@ from keras_prep.dl4j.read.arrays import Array
 from keras_prep.layers import RnnToFeedForward
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import differ
+
+_WITH_SAVED_LEAK = ("DenseLayer", "OutputLayer", "RnnOutputLayer", "LossLayer")
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,14 @@ class Node(Part):
         layer = SpareWeights([(key, array.shape) for key, array in weights.items()])
         return self.apply(layer, x, "spare", list(weights.values()))
 
+    def has(self, quirk: Quirk) -> bool:
+        """Whether the release that saved the network has a quirk."""
+        return self.conversion.release.has(quirk)
+
+    def refuse(self, quirk: Quirk) -> None:
+        """Refuse the network if the release that saved it has a fault."""
+        self.conversion.release.refuse(quirk)
+
     def _add_slot(self, parameter: Parameter) -> Slot:
         named = replace(parameter, name=self.prefix + parameter.name)
         self.conversion.slots.append(Slot(self, named, self.conversion.parameters.taken))
@@ -110,6 +121,8 @@ class Node(Part):
         weights: Sequence[Array] = (),
     ) -> Tensor:
         """Like `apply`, on bare Keras tensors."""
+        if any(each.name in self.conversion.unfit_masks for each in keras.tree.flatten(tensors)):
+            self.refuse(Quirk.UNSHRUNK_MASK)
         layer.name = self.conversion.names.claim(self.name, role or self.role)
         tensor = call_with_weights(layer, tensors, weights)
         if any(size is not None and size < 1 for size in tensor.shape):
@@ -198,7 +211,13 @@ class Node(Part):
 
     def activation(self, key: str = "activationFn") -> Any:
         """The activation in a field, as an `activation=` argument for the tensor's last axis."""
-        return activations.keras_activation(activations.activation_config(self.config, key))
+        config = activations.activation_config(self.config, key)
+        if config.kind.endswith("RReLU"):
+            self.refuse(Quirk.RRELU_IS_RELU)
+        leaky = config.kind == "leakyrelu" and self.config.kind in _WITH_SAVED_LEAK
+        if leaky and self.has(Quirk.SAVED_LEAK):
+            config = Config(config.kind, {"alpha": self.settings.number("leakyreluAlpha", 0)})
+        return activations.keras_activation(config)
 
     def scored_softmax(self) -> dict[str, Any]:
         """The arguments for the Keras layer of a softmax that a loss will read; else none."""
@@ -219,6 +238,8 @@ class Node(Part):
         if layer == "linear" and not main:
             return x
         if layer == "softmax":
+            if x.rank > 2 and axis is None:
+                self.refuse(Quirk.FLAT_SOFTMAX)
             position = -1 if x.folded else x.axes.index(axis or x.rank - 1)
             options = self.scored_softmax() if position in (-1, len(x.axes) - 1) else {}
             layer = (

@@ -23,7 +23,12 @@ def normalize(node: Node, x: Signal, scaling: Scaling) -> Signal:
 
 
 def denormalize(node: Node, x: Signal, scaling: Scaling) -> Signal:
-    """Turn outputs back into the units of the raw labels."""
+    """Turn outputs back into the units of the raw data."""
+    if scaling.centre.ndim == 0:
+        factor = 1 / float(scaling.scale)
+        return node.apply(
+            keras.layers.Rescaling(factor, -scaling.offset * factor), x, "denormalize"
+        )
     return _scale_features(node, x, scaling, invert=True)
 
 

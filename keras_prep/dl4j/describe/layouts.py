@@ -1,6 +1,6 @@
 """Where a layer expects its channels, and how its window moves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from keras_prep.dl4j.describe.config import Config
 
@@ -65,6 +65,9 @@ class Window:
         if max(*window.extent, *window.strides, *window.padding) > MAX_WINDOW:
             raise ValueError(f"Its window, stride or padding is over the limit of {MAX_WINDOW}.")
         return window
+
+    def unpadded(self) -> "Window":
+        return replace(self, padding=(0,) * self.rank, mode="valid")
 
     @property
     def rank(self) -> int:

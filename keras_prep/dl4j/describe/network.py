@@ -62,6 +62,10 @@ class Network:
                 reached.update(vertex.sources)
         return frozenset(reached)
 
+    def vertex(self, name: str) -> Vertex | None:
+        """The vertex of that name. An input has none."""
+        return next((vertex for vertex in self.vertices if vertex.name == name), None)
+
     def parts(self) -> Iterator[Config]:
         for vertex in self.vertices:
             yield from vertex.parts()

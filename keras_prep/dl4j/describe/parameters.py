@@ -12,7 +12,8 @@ from typing import Literal
 import numpy as np
 
 from keras_prep.dl4j.describe.config import Config
-from keras_prep.dl4j.describe.layouts import Window
+from keras_prep.dl4j.describe.layouts import Window, spatial_rank
+from keras_prep.dl4j.describe.quirks import Quirk
 from keras_prep.dl4j.describe.release import LATEST, Release
 from keras_prep.dl4j.read.arrays import Array
 
@@ -176,7 +177,8 @@ def _center_loss(config: Config, release: Release) -> Iterator[Parameter]:
 @_describes("AutoEncoder")
 def _autoencoder(config: Config, release: Release) -> Iterator[Parameter]:
     yield from _dense(config, release)
-    yield Parameter("vb", "visible_bias", (config.size("nin"),), kind="plain")
+    if not release.has(Quirk.NO_VISIBLE_BIAS):
+        yield Parameter("vb", "visible_bias", (config.size("nin"),), kind="plain")
 
 
 @_describes("VariationalAutoencoder")
@@ -232,7 +234,7 @@ def _prelu(config: Config, release: Release) -> Iterator[Parameter]:
 def _convolution(config: Config, release: Release) -> Iterator[Parameter]:
     window, (inputs, filters) = Window.of(config), _sizes(config)
     yield from _bias(config, filters)
-    if window.rank == 1 and not release.is_before("1.0.0-M1", "the layout of 1D kernels"):
+    if window.rank == 1 and not release.has(Quirk.OLD_1D_KERNEL):
         yield Parameter("W", "kernel", (*window.size, inputs, filters))
     else:
         yield _space_first("W", "kernel", filters, inputs, *window.size)
@@ -243,7 +245,7 @@ def _depthwise(config: Config, release: Release) -> Iterator[Parameter]:
     size, inputs = Window.of(config).size, config.size("nin")
     multiplier = config.size("depthMultiplier")
     yield from _bias(config, inputs * multiplier)
-    if release.is_before("1.0.0-beta3", "the layout of depthwise kernels"):
+    if release.has(Quirk.OLD_DEPTHWISE_KERNEL):
         yield _space_first("W", "kernel", multiplier, inputs, *size)
     else:
         yield Parameter("W", "kernel", (*size, inputs, multiplier))
@@ -270,6 +272,72 @@ def _deconvolution(config: Config, release: Release) -> Iterator[Parameter]:
     yield replace(kernel, dilation=window.dilation) if window.dilated else kernel
 
 
+@_describes("LocallyConnected1D", "LocallyConnected2D")
+def _locally_connected(config: Config, release: Release) -> Iterator[Parameter]:
+    (inputs, filters), rank = _sizes(config), spatial_rank(config)
+    windows, cells = (math.prod(config.integers(key, rank)) for key in ("outputSize", "kernel"))
+    yield Parameter("W", "kernel", (windows, inputs * cells, filters))
+    yield from _bias(config, filters)
+
+
+@_describes("PrimaryCapsules")
+def _primary_capsules(config: Config, release: Release) -> Iterator[Parameter]:
+    filters = config.size("channels") * config.size("capsuleDimensions")
+    yield Parameter(
+        "weight", "kernel", (*Window.of(config).size, config.size("inputChannels"), filters)
+    )
+    yield from (replace(bias, name="bias") for bias in _bias(config, filters))
+
+
+@_describes("CapsuleLayer")
+def _capsules(config: Config, release: Release) -> Iterator[Parameter]:
+    shape = config.size("capsules"), config.size("capsuleDimensions")
+    count, size = config.size("inputCapsules"), config.size("inputCapsuleDimensions")
+    yield Parameter("weight", "kernel", (count, *shape, size))
+    if config.flag("hasBias", False):
+        yield Parameter("bias", "bias", shape, kind="bias")
+
+
+def _projections(config: Config, *widths: int) -> Iterator[Parameter]:
+    if config.flag("projectInput"):
+        heads, size = config.size("nheads"), config.size("headSize")
+        for name, width in zip(("query", "key", "value"), widths, strict=True):
+            yield Parameter(f"W{name[0]}", f"{name}_kernel", (heads, size, width), axes=(2, 0, 1))
+        yield Parameter("Wo", "output_kernel", (heads * size, config.size("nout")))
+
+
+@_describes("SelfAttentionLayer", "LearnedSelfAttentionLayer")
+def _self_attention(config: Config, release: Release) -> Iterator[Parameter]:
+    inputs = config.size("nin")
+    if config.kind.startswith("Learned"):
+        yield Parameter("Q", "queries", (1, inputs, config.size("nqueries")), axes=(0, 2, 1))
+    yield from _projections(config, inputs, inputs, inputs)
+
+
+@_describes("RecurrentAttentionLayer")
+def _recurrent_attention(config: Config, release: Release) -> Iterator[Parameter]:
+    inputs, units = _sizes(config)
+    yield Parameter("W", "kernel", (inputs, units))
+    yield Parameter("RW", "recurrent_kernel", (units, units))
+    yield from _projections(config, units, inputs, inputs)
+    yield from _bias(config, units)
+
+
+@_describes("AttentionVertex")
+def _attention_vertex(config: Config, release: Release) -> Iterator[Parameter]:
+    yield from _projections(
+        config, *(config.size(f"nin{n}") for n in ("Queries", "Keys", "Values"))
+    )
+
+
+@_describes("OCNNOutputLayer")
+def _one_class(config: Config, release: Release) -> Iterator[Parameter]:
+    hidden = config.size("hiddenSize")
+    yield Parameter("w", "kernel", (hidden, 1))
+    yield Parameter("v", "hidden_kernel", (config.size("nin"), hidden), "F")
+    yield Parameter("r", "radius", (1,), kind="plain")
+
+
 @_describes("BatchNormalization")
 def _batch_normalization(config: Config, release: Release) -> Iterator[Parameter]:
     shape, log_std = (config.size("nout"),), config.flag("useLogStd", False)
@@ -278,7 +346,8 @@ def _batch_normalization(config: Config, release: Release) -> Iterator[Parameter
         yield Parameter("beta", "beta", shape, kind="plain")
     yield Parameter("mean", "moving_mean", shape, kind="statistic")
     name = "log10stdev" if log_std else "var"
-    yield Parameter(name, "moving_variance", shape, kind="statistic", log_std=log_std)
+    added = config.number("eps") if not log_std and release.has(Quirk.EPSILON_IN_VARIANCE) else 0.0
+    yield Parameter(name, "moving_variance", shape, kind="statistic", log_std=log_std, added=added)
 
 
 @_describes("SimpleRnn")

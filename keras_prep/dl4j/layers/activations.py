@@ -53,3 +53,10 @@ def floored_softmax(x: Tensor) -> Tensor:
     fixed = ops.stop_gradient(x)
     raised = ops.maximum(fixed - ops.max(fixed, axis=-1, keepdims=True), -40.0)
     return ops.softmax(raised + (x - fixed))
+
+
+@serializable
+def squash(x: Tensor) -> Tensor:
+    """Shorten each capsule, which lies along the last axis, to a length below one."""
+    squares = ops.sum(ops.square(x), axis=-1, keepdims=True)
+    return x * squares / ((1 + squares) * ops.sqrt(squares + 1e-5))

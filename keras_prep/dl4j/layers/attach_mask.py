@@ -4,6 +4,7 @@ from typing import Any
 
 from keras import ops
 
+from keras_prep.dl4j.layers.step_mask import real_steps
 from keras_prep.layers.base import WeightlessLayer
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
@@ -26,7 +27,7 @@ class AttachMask(WeightlessLayer):
         return ops.copy(inputs[0])  # the mask must not land on the caller's tensor
 
     def compute_mask(self, inputs: list[Tensor], previous_mask: Any = None) -> Tensor:
-        mask = ops.not_equal(ops.squeeze(inputs[1], -1), 0)
+        mask = real_steps(inputs[1])
         if not self.keep_first_step:
             return mask
         # Symbolic tensors come here too, and their length is unknown.

@@ -7,6 +7,8 @@ from typing import Any
 from keras import ops
 
 from keras_prep import masks
+from keras_prep.dl4j.layers.clear_steps import clear
+from keras_prep.dl4j.layers.step_mask import real_steps
 from keras_prep.dl4j.layers.window_pooling import root
 from keras_prep.layers.base import WeightlessLayer
 from keras_prep.serialization import serializable
@@ -18,7 +20,7 @@ from keras_prep.validation import describe, is_shape_list
 class GlobalPooling(WeightlessLayer):
     """DL4J's `GlobalPoolingLayer`, for the settings that Keras's layers lack.
 
-    Takes `x`, or `[x, step_mask]` to pool the real steps of axis 1. An empty row gives zeros.
+    Takes `x`, or `[x, step_mask]` to pool the real steps or cells. An empty row gives zeros.
 
     Args:
         mode: `"max"`, `"average"`, `"sum"` or `"pnorm"`.
@@ -38,12 +40,12 @@ class GlobalPooling(WeightlessLayer):
         if not isinstance(inputs, list | tuple):
             return self._pool(inputs)
         x, step_mask = inputs
-        mask = ops.not_equal(ops.squeeze(step_mask, -1), 0)
-        x = masks.clear(x, mask, fill=-math.inf if self.mode == "max" else 0)
+        x = clear(x, step_mask, -math.inf if self.mode == "max" else 0)
+        # As in DL4J, an axis on which an image's mask has size one counts once.
+        count = ops.sum(ops.cast(real_steps(step_mask), "int32"), self.axes)
         if self.mode == "average":
-            steps = ops.cast(ops.maximum(masks.lengths(mask), 1), x.dtype)
-            return ops.sum(x, self.axes) / ops.expand_dims(steps, 1)
-        return masks.clear(self._pool(x), ops.any(mask, axis=1))
+            return ops.sum(x, self.axes) / ops.cast(ops.maximum(count, 1), x.dtype)[:, None]
+        return masks.clear(self._pool(x), count > 0)
 
     def _pool(self, x: Tensor) -> Tensor:
         if self.mode == "pnorm":

@@ -9,6 +9,11 @@ from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
 
 
+def real_steps(step_mask: Tensor) -> Tensor:
+    """A step mask in the form that `keras_prep.masks` works with."""
+    return ops.not_equal(ops.squeeze(step_mask, -1), 0)
+
+
 @serializable
 class StepMask(WeightlessLayer):
     """Makes a step mask that is zero where all features equal `mask_value`.

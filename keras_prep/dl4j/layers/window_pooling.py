@@ -26,7 +26,8 @@ class WindowPooling(WeightlessLayer):
         pool_size: The number of cells in the window, on each spatial axis.
         strides: The window's stride on each.
         dilation_rate: The distance between the window's cells on each.
-        padding: `"same"`, or the cells to add on both sides of each.
+        padding: `"same"`, `"after"` for as much but all at the end, or the cells to add on both
+            sides of each.
         p: The exponent for `"pnorm"`.
     """
 
@@ -78,7 +79,8 @@ class WindowPooling(WeightlessLayer):
 
     def _padding(self, axis: int, size: Any) -> tuple[Any, Any]:
         if isinstance(self.padding, str):
-            return same_padding(size, self._extent(axis), self.strides[axis])
+            before, after = same_padding(size, self._extent(axis), self.strides[axis])
+            return (0, before + after) if self.padding == "after" else (before, after)
         return self.padding[axis], self.padding[axis]
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

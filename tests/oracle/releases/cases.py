@@ -70,6 +70,8 @@ for name in [
     *("softsign", "swish", "tanh", "thresholdedrelu"),
 ]:
     add(f"act_{name}", VECTOR, dense(9, activation=name), output())
+    local = layer("LocallyConnected1D", 5, nIn=3, kernelSize=4, setInputSize=7, activation=name)
+    add(f"act_{name}_local", FIXED, local, steps())
 for name, function in {
     "lrelu": new("ActivationLReLU", 0.3),
     "elu": new("ActivationELU", 0.4),
@@ -176,6 +178,7 @@ for name, settings in {
 }.items():
     add(f"norm_rows{name}", VECTOR, dense(6), build("BatchNormalization", **settings), output())
     add(f"norm_image{name}", IMAGE, conv(), build("BatchNormalization", **settings), output())
+add("norm_dense_steps", SEQUENCE, dense(5), build("BatchNormalization"), steps())
 add("norm_input", VECTOR, build("BatchNormalization"), output())
 add("norm_first", IMAGE, build("BatchNormalization"), conv(), output())
 add("norm_sequence", SEQUENCE, cell("GravesLSTM", 5), build("BatchNormalization"), steps())
@@ -240,6 +243,9 @@ add(
     conv("Deconvolution2D", kernel=(3, 3), stride=[2, 2], convolutionMode="Same"),
     output(),
 )
+for name in ("padded", "same"):
+    counted = pool("AVG", **WINDOWS[name], avgPoolIncludePadInDivisor=True)
+    add(f"pool_avg_{name}_counted", IMAGE, counted, output())
 add("pool_dropout", IMAGE, pool("MAX", dropOut=0.6), output())
 add("zero_padding", IMAGE, build("ZeroPaddingLayer", 1, 2, 0, 3), output())
 add("cropping", IMAGE, new("Cropping2D", 1, 2, 0, 3), output())
@@ -281,6 +287,13 @@ for kind in ("MAX", "AVG", "SUM", "PNORM"):
         output(),
     )
 add("sentence_shrunk", SENTENCE, conv(), pool("MAX", (2, 3), (2, 1)), global_pool("AVG"), output())
+add(
+    "sentence_strided",
+    SENTENCE,
+    conv(kernel=(4, 4), stride=[2, 4], convolutionMode="Same"),
+    global_pool("AVG"),
+    output(),
+)
 add("sentence_wide", SENTENCE, conv(convolutionMode="Same"), global_pool("AVG"), output())
 add(
     "sentence_across",
@@ -418,6 +431,12 @@ for name, settings in {
         **{"convolutionMode": "Truncate", **settings},
     )
     add(f"local_1d{name}", FIXED, local, steps())
+add(
+    "local_1d_dilated",
+    FIXED,
+    layer("LocallyConnected1D", 2, nIn=3, kernelSize=2, dilation=2, setInputSize=7),
+    steps(),
+)
 add("local_1d_mask", replace(FIXED, mask="t"), local, global_pool("AVG"), output())
 add(
     "repeat_vector",
@@ -474,6 +493,18 @@ for name, vertex in {"scale": new("ScaleVertex", 1.5), "shift": new("ShiftVertex
         make = functools.partial(conv, activation=activation)
         CASES[f"vertex_{name}_{activation}_conv"] = joined(vertex, IMAGE, make, inputs=["a"])
     CASES[f"vertex_{name}_sequence"] = joined(vertex, SEQUENCE, graves, steps, ["a"])
+for name, between in {
+    "activation": build("ActivationLayer", activation="relu"),
+    "norm": build("BatchNormalization"),
+    "pool": pool("MAX"),
+}.items():
+    CASES[f"vertex_scale_after_{name}"] = graph(
+        [IMAGE],
+        a=(conv(), "x0"),
+        b=(between, "a"),
+        c=(new("ScaleVertex", 1.5), "b"),
+        out=(output(), "c"),
+    )
 CASES["vertex_add_image"] = joined(new("ElementWiseVertex", "Add"), IMAGE, conv)
 CASES["vertex_reshape"] = joined(new("ReshapeVertex", [-1, 2]), inputs=["a"])
 CASES["vertex_pool_helper"] = graph(

@@ -1,8 +1,11 @@
 """The converters of DL4J's own classes. Importing a module registers those in it."""
 
 from keras_prep.dl4j.convert.converters import (
+    attention,
+    capsules,
     convolution,
     dense,
+    detection,
     normalization,
     pooling,
     preprocessors,
@@ -13,8 +16,11 @@ from keras_prep.dl4j.convert.converters import (
 )
 
 __all__ = [
+    "attention",
+    "capsules",
     "convolution",
     "dense",
+    "detection",
     "normalization",
     "pooling",
     "preprocessors",

@@ -1,33 +1,43 @@
 """Convolutions."""
 
+import math
 import operator
+from dataclasses import replace
 from typing import Any
 
 import keras
 
-from keras_prep.dl4j.convert.converters.pooling import check_strides, shrink_mask
+from keras_prep.dl4j.convert import takes
+from keras_prep.dl4j.convert.converters.pooling import check_strides, pad, shrink_mask
 from keras_prep.dl4j.convert.converters.resizing import stock_layer
 from keras_prep.dl4j.convert.node import Node
 from keras_prep.dl4j.convert.registry import built_in
 from keras_prep.dl4j.convert.signal import Signal
 from keras_prep.dl4j.convert.weights import pick
-from keras_prep.dl4j.describe.layouts import Window, channel_axis
-from keras_prep.dl4j.layers.same_padding import SamePadding
+from keras_prep.dl4j.describe.layouts import Window, channel_axis, spatial_rank
+from keras_prep.dl4j.describe.quirks import Quirk
+from keras_prep.dl4j.layers.patches import Patches
 from keras_prep.dl4j.read.arrays import Array
 
 
 @built_in(
-    "Convolution1DLayer", "Convolution1D", "ConvolutionLayer", "Convolution2D", "Convolution3D"
+    "Convolution1DLayer",
+    "Convolution1D",
+    "ConvolutionLayer",
+    "Convolution2D",
+    "Convolution3D",
+    input_layout=takes.image,
 )
 def convolution(node: Node, x: Signal) -> Signal:
     """`Conv1D`, `Conv2D`, `Conv3D`"""
     window, weights = Window.of(node.config), pick(node.parameters(), "kernel", "bias")
     arguments = {"filters": node.config.size("nout"), "kernel_regularizer": node.regularizer()}
-    x = _convolve(node, x, window, f"Conv{window.rank}D", weights, arguments)
-    return shrink_mask(node, x, window) if window.rank == 1 else x
+    if window.rank < 3 and window.dilated and window.mode == "same":
+        node.refuse(Quirk.UNSURE_SAME_DILATION)
+    return _convolve(node, x, window, f"Conv{window.rank}D", weights, arguments)
 
 
-@built_in("DepthwiseConvolution2D")
+@built_in("DepthwiseConvolution2D", input_layout=takes.image)
 def depthwise(node: Node, x: Signal) -> Signal:
     """`DepthwiseConv2D`"""
     weights = pick(node.parameters(), "kernel", "bias")
@@ -38,7 +48,7 @@ def depthwise(node: Node, x: Signal) -> Signal:
     return _convolve(node, x, Window.of(node.config), "DepthwiseConv2D", weights, arguments)
 
 
-@built_in("SeparableConvolution2D")
+@built_in("SeparableConvolution2D", input_layout=takes.image)
 def separable(node: Node, x: Signal) -> Signal:
     """`SeparableConv2D`"""
     weights = pick(node.parameters(), "depthwise_kernel", "pointwise_kernel", "bias")
@@ -51,10 +61,12 @@ def separable(node: Node, x: Signal) -> Signal:
     return _convolve(node, x, Window.of(node.config), "SeparableConv2D", weights, arguments)
 
 
-@built_in("Deconvolution2D", "Deconvolution3D")
+@built_in("Deconvolution2D", "Deconvolution3D", input_layout=takes.image)
 def deconvolution(node: Node, x: Signal) -> Signal:
     """`Conv2DTranspose`, `Conv3DTranspose`"""
     window, weights = Window.of(node.config), pick(node.parameters(), "kernel", "bias")
+    if window.mode == "same" and max(window.strides) > 1:
+        node.refuse(Quirk.SHIFTED_DECONVOLUTION)
 
     # Keras would add cells where a stride exceeds the kernel, and ONNX export gets those wrong.
     # "same" needs them, so there they come from one more input cell, of zeros.
@@ -75,6 +87,8 @@ def deconvolution(node: Node, x: Signal) -> Signal:
         window.strides,
         output_padding=0 if any(map(operator.gt, window.strides, window.extent)) else None,
         kernel_regularizer=node.regularizer(),
+        bias_regularizer=node.regularizer(bias=True),
+        data_format="channels_last",
         **_shared_arguments(node),
     )
     x = node.apply(layer, x, weights=weights)
@@ -91,31 +105,42 @@ def _convolve(
     weights: list[Array],
     arguments: dict[str, Any],
 ) -> Signal:
-    x = check_strides(node, _prepare(node, x, window), window)
+    given = check_strides(node, _prepare(node, x, window), window)
+    x = convolve(node, given, window, name, weights, arguments | _shared_arguments(node))
+    return shrink_mask(node, given, _late_softmax(node, x), window)
+
+
+def convolve(
+    node: Node,
+    x: Signal,
+    window: Window,
+    name: str,
+    weights: list[Array],
+    arguments: dict[str, Any],
+) -> Signal:
+    """Apply the Keras convolution of that name, with what it needs to move as `window` does."""
     mode, strides = window.mode, window.strides
-    if any(window.padding):
-        pairs = [(cells, cells) for cells in window.padding]
-        x = node.apply(stock_layer("ZeroPadding", pairs), x, "pad")
 
     # Keras takes no stride with dilation, and TensorFlow no unequal ones for depthwise kernels.
     stride_later = max(strides) > 1 and (
         window.dilated or ("depth_multiplier" in arguments and len(set(strides)) > 1)
     )
-    if stride_later and mode == "same":
-        x, mode = node.apply(SamePadding(window.extent, strides), x, "pad"), "valid"
+    if any(window.padding) or (stride_later and mode == "same"):
+        x, mode = pad(node, x, window), "valid"
     layer = getattr(keras.layers, name)(
         kernel_size=window.size,
         strides=1 if stride_later else strides,
         padding=mode,
         dilation_rate=window.dilation if window.dilated else 1,
+        bias_regularizer=node.regularizer(bias=True),
+        data_format="channels_last",
         **arguments,
-        **_shared_arguments(node),
     )
     x = node.apply(layer, x, weights=weights)
     if stride_later:
         pooling = getattr(keras.layers, f"MaxPooling{window.rank}D")
         x = node.apply(pooling(1, strides, data_format="channels_last"), x, "stride")
-    return _late_softmax(node, x)
+    return x
 
 
 def _prepare(node: Node, x: Signal, window: Window) -> Signal:
@@ -129,11 +154,42 @@ def _shared_arguments(node: Node) -> dict[str, Any]:
     return {
         "activation": None if activation == "softmax" else activation,
         "use_bias": node.config.flag("hasBias", True),
-        "bias_regularizer": node.regularizer(bias=True),
-        "data_format": "channels_last",
     }
 
 
 def _late_softmax(node: Node, x: Signal) -> Signal:
     """A softmax runs along DL4J's last axis, which need not be the channels."""
     return node.activate(x) if node.activation() == "softmax" else x
+
+
+@built_in("LocallyConnected1D", "LocallyConnected2D", input_layout=takes.sized_image)
+def locally_connected(node: Node, x: Signal) -> Signal:
+    """our `Patches`, and `EinsumDense`"""
+    config, weights = node.config, pick(node.parameters(), "kernel", "bias")
+    if len(weights) > 1:
+        node.refuse(Quirk.MISPLACED_BIAS)
+    rank, filters = spatial_rank(config), config.size("nout")
+    axis, sizes = channel_axis(config, rank + 2), config.integers("inputSize", rank, minimum=1)
+    x = node.channels_last(x, rank + 2, axis, config.size("nin"))
+    x = node.expect(x, (None, *sizes) if axis == 1 else (*sizes, None))
+    # DL4J has worked out the padding of the Same mode, and the output's size. It does not dilate.
+    before = after = config.integers("padding", rank)
+    if config.text("cm", "Truncate") == "Same":
+        after = config.integers("paddingR" if rank == 1 else "paddingBr", rank, 0)
+    if any(before + after):
+        x = node.apply(stock_layer("ZeroPadding", list(zip(before, after, strict=True))), x, "pad")
+    window, strides, counts = (
+        config.integers(key, rank, minimum=1) for key in ("kernel", "stride", "outputSize")
+    )
+    by_column = rank == 2 and not node.has(Quirk.ROW_MAJOR_PATCHES)
+    tensor = node.call(Patches(window, strides, counts, by_column), x.tensor, "patches")
+    layer = keras.layers.EinsumDense(
+        "awf,wfo->awo",
+        (math.prod(counts), filters),
+        bias_axes="o" if len(weights) > 1 else None,
+        kernel_regularizer=node.regularizer(),
+        bias_regularizer=node.regularizer(bias=True),
+    )
+    tensor = node.call(layer, tensor, weights=weights)
+    tensor = node.call(keras.layers.Reshape((*counts, filters)), tensor, "grid")
+    return node.activate(replace(x, tensor=tensor), "activation")

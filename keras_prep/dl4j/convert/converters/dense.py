@@ -5,6 +5,7 @@ from typing import Any
 
 import keras
 
+from keras_prep.dl4j.convert import takes
 from keras_prep.dl4j.convert.converters.preprocessors import flatten
 from keras_prep.dl4j.convert.node import Node
 from keras_prep.dl4j.convert.registry import built_in
@@ -12,15 +13,17 @@ from keras_prep.dl4j.convert.signal import Signal, axis_order
 from keras_prep.dl4j.convert.weights import pick
 from keras_prep.dl4j.describe.layouts import channel_axis, spatial_rank
 from keras_prep.dl4j.describe.parameters import parameters_of
+from keras_prep.dl4j.describe.quirks import Quirk
 from keras_prep.dl4j.layers.bias import Bias
 from keras_prep.dl4j.layers.class_centres import ClassCentres
+from keras_prep.dl4j.layers.expect_ids import ExpectIds
 from keras_prep.dl4j.read.arrays import Array
 
 # ND4J adds next to nothing to the deviation; this only keeps 0 / 0 away.
 _LAYER_NORM_EPSILON = 1e-20
 
 
-def _dense(
+def affine(
     node: Node, x: Signal, weights: list[Array], activation: Any, role: str | None = None
 ) -> Signal:
     layer = keras.layers.Dense(
@@ -39,10 +42,10 @@ def dense(node: Node, x: Signal) -> Signal:
     x, weights = _dense_input(node, x), node.parameters()
     if "gamma" not in weights:
         return node.clear_masked(
-            _dense(node, x, pick(weights, "kernel", "bias"), node.activation())
+            affine(node, x, pick(weights, "kernel", "bias"), node.activation())
         )
 
-    x = _dense(node, x, [weights["kernel"]], None)
+    x = affine(node, x, [weights["kernel"]], None)
     normalize = keras.layers.LayerNormalization(
         epsilon=_LAYER_NORM_EPSILON,
         center="bias" in weights,
@@ -74,30 +77,37 @@ def center_loss_output(node: Node, x: Signal) -> Signal:
         )
         x = node.apply(layer, x, "centres", [centres])
     x = node.keep(x, weights) if weights else x
-    return node.clear_masked(_dense(node, x, used, node.activation()))
+    return node.clear_masked(affine(node, x, used, node.activation()))
 
 
-@built_in("RnnOutputLayer")
+@built_in("RnnOutputLayer", input_layout=takes.sequence)
 def rnn_output(node: Node, x: Signal) -> Signal:
     """`Dense`"""
     config = node.config
     x = node.dropout(node.channels_last(x, 3, channel_axis(config, 3), config.size("nin")))
-    x = _dense(node, x, pick(node.parameters(), "kernel", "bias"), node.activation())
+    x = affine(node, x, pick(node.parameters(), "kernel", "bias"), node.activation())
     return x.with_mask(None)
 
 
-@built_in("LossLayer")
+@built_in("LossLayer", input_layout=takes.same)
 def loss(node: Node, x: Signal) -> Signal:
     """`Activation`"""
     return node.clear_masked(node.activate(x, main=True))
 
 
-@built_in("RnnLossLayer", "CnnLossLayer", "Cnn3DLossLayer")
+@built_in("CnnLossLayer", "Cnn3DLossLayer", input_layout=takes.image)
+@built_in("RnnLossLayer", input_layout=takes.any_sequence)
 def loss_per_position(node: Node, x: Signal) -> Signal:
     """`Activation`"""
     rank = 3 if node.config.kind == "RnnLossLayer" else spatial_rank(node.config) + 2
     x = node.channels_last(x, rank, channel_axis(node.config, rank))
     return node.activate(x, main=True, axis=x.channel_axis).with_mask(None)
+
+
+@built_in("IdentityLayer")
+def identity(node: Node, x: Signal) -> Signal:
+    """nothing"""
+    return x
 
 
 @built_in("ActivationLayer")
@@ -106,14 +116,14 @@ def activation(node: Node, x: Signal) -> Signal:
     return node.activate(node.dropout(x), main=True)
 
 
-@built_in("DropoutLayer")
+@built_in("DropoutLayer", input_layout=takes.same)
 def dropout(node: Node, x: Signal) -> Signal:
     """`Dropout`, `AlphaDropout`, `GaussianDropout` or `GaussianNoise`"""
     x = node.dropout(x, main=True)
     return node.clear_masked(x) if x.rank == 2 else x
 
 
-@built_in("EmbeddingLayer")
+@built_in("EmbeddingLayer", input_layout=takes.one_id)
 def embedding(node: Node, x: Signal) -> Signal:
     """`Embedding`, and a `Bias` of ours"""
     x = node.rows(x, 1)
@@ -122,7 +132,7 @@ def embedding(node: Node, x: Signal) -> Signal:
     return _embed(node, replace(x, tensor=ids))
 
 
-@built_in("EmbeddingSequenceLayer")
+@built_in("EmbeddingSequenceLayer", input_layout=takes.ids)
 def embedding_sequence(node: Node, x: Signal) -> Signal:
     """`Embedding`, and a `Bias` of ours"""
     if x.rank == 3:
@@ -141,6 +151,7 @@ def _embed(node: Node, ids: Signal) -> Signal:
     table = keras.layers.Embedding(count, size, embeddings_regularizer=node.regularizer())
     weights = node.parameters()
     x = node.apply(table, ids, weights=[weights["embeddings"]])
+    x = node.apply(ExpectIds(count), [x, ids], "known_ids")
     if "bias" in weights:
         x = node.apply(Bias(node.regularizer(bias=True)), x, "bias", [weights["bias"]])
     return node.clear_masked(node.activate(x))
@@ -164,7 +175,7 @@ def element_wise_multiplication(node: Node, x: Signal) -> Signal:
     )
 
 
-@built_in("PReLULayer")
+@built_in("PReLULayer", input_layout=takes.slopes)
 def prelu(node: Node, x: Signal) -> Signal:
     """`PReLU`"""
     config = node.config
@@ -175,6 +186,8 @@ def prelu(node: Node, x: Signal) -> Signal:
     x = node.arrange(x, x.axes)
     x = node.expect(x, tuple(None if axis in shared else size for axis, size in sizes.items()))
     (described,) = parameters_of(config, node.conversion.release)
+    if sum(size > 1 for size in described.shape) > 1:
+        node.refuse(Quirk.MIXED_UP_SLOPES)
     slopes = node.load(replace(described, axes=tuple(axis - 1 for axis in x.axes[1:])))
     layer = keras.layers.PReLU(
         shared_axes=[x.axes.index(axis) for axis in shared] or None,
@@ -187,9 +200,10 @@ def prelu(node: Node, x: Signal) -> Signal:
 def autoencoder(node: Node, x: Signal) -> Signal:
     """`Dense`: the encoder"""
     x, weights = node.rows(x, node.config.size("nin")), node.parameters()
-    x = node.keep(x, {"visible_bias": weights["visible_bias"]})
+    if "visible_bias" in weights:
+        x = node.keep(x, {"visible_bias": weights["visible_bias"]})
     node.note("pretraining is left out")
-    return _dense(node, x, pick(weights, "kernel", "bias"), node.activation())
+    return affine(node, x, pick(weights, "kernel", "bias"), node.activation())
 
 
 @built_in("VariationalAutoencoder")
@@ -198,7 +212,7 @@ def variational_autoencoder(node: Node, x: Signal) -> Signal:
     x, weights = node.rows(x, node.config.size("nin")), node.parameters()
     for index in range(len(node.config.integers("encoderLayerSizes"))):
         used = [weights.pop(f"e{index}_kernel"), weights.pop(f"e{index}_bias")]
-        x = _dense(node, x, used, node.activation(), "encoder")
+        x = affine(node, x, used, node.activation(), "encoder")
     used = [weights.pop("pZXMean_kernel"), weights.pop("pZXMean_bias")]
     node.note("pretraining is left out")
-    return _dense(node, node.keep(x, weights), used, node.activation("pzxActivationFn"))
+    return affine(node, node.keep(x, weights), used, node.activation("pzxActivationFn"))

@@ -2,19 +2,24 @@
 
 import keras
 
+from keras_prep.dl4j.convert import takes
 from keras_prep.dl4j.convert.node import Node
 from keras_prep.dl4j.convert.registry import built_in
 from keras_prep.dl4j.convert.signal import Signal
 from keras_prep.dl4j.convert.weights import pick
 from keras_prep.dl4j.describe.layouts import MAX_WINDOW, channel_axis
+from keras_prep.dl4j.describe.quirks import Quirk
 from keras_prep.dl4j.layers.local_response_normalization import LocalResponseNormalization
 
 
-@built_in("BatchNormalization")
+@built_in("BatchNormalization", input_layout=takes.normalized)
 def batch_normalization(node: Node, x: Signal) -> Signal:
     """`BatchNormalization`"""
     config = node.config
     size, locked = config.size("nout"), config.flag("lockGammaBeta", False)
+    vertex = node.conversion.network.vertex(node.name)
+    if x.folded and vertex is not None and vertex.preprocessor is not None:
+        node.refuse(Quirk.UNSURE_STEP_NORM)
     if x.rank == 2:
         x = node.rows(x, size)
     elif x.rank == 3 and channel_axis(config, 3) == 1:
@@ -37,7 +42,7 @@ def batch_normalization(node: Node, x: Signal) -> Signal:
     return x
 
 
-@built_in("LocalResponseNormalization")
+@built_in("LocalResponseNormalization", input_layout=takes.image)
 def local_response_normalization(node: Node, x: Signal) -> Signal:
     """our `LocalResponseNormalization`"""
     config = node.config

@@ -6,6 +6,7 @@ from dataclasses import replace
 import keras
 
 from keras_prep import layers
+from keras_prep.dl4j.convert import takes
 from keras_prep.dl4j.convert.node import Node
 from keras_prep.dl4j.convert.registry import built_in
 from keras_prep.dl4j.convert.signal import Signal
@@ -16,7 +17,13 @@ from keras_prep.dl4j.layers.binomial_sampling import BinomialSampling
 from keras_prep.dl4j.layers.reshape_batch import ReshapeBatch
 from keras_prep.dl4j.layers.unfold_time import UnfoldTime
 
-_BATCH_CHANGERS = ("StackVertex", "UnstackVertex", "ReshapeVertex", "ReshapePreProcessor")
+_BATCH_CHANGERS = (
+    "SpaceToBatchLayer",
+    "StackVertex",
+    "UnstackVertex",
+    "ReshapeVertex",
+    "ReshapePreProcessor",
+)
 
 
 def flatten(node: Node, x: Signal, size: int | None = None, role: str | None = None) -> Signal:
@@ -68,7 +75,7 @@ def _expect_image(node: Node, x: Signal, axis: int) -> Signal:
     return node.expect(x, tuple(n or None for n in _in_layout(image_shape(node.config), axis)))
 
 
-@built_in("CnnToFeedForwardPreProcessor")
+@built_in("CnnToFeedForwardPreProcessor", input_layout=takes.image_to_flatten)
 def cnn_to_feed_forward(node: Node, x: Signal) -> Signal:
     """`Flatten`"""
     if x.rank == 2:
@@ -76,13 +83,13 @@ def cnn_to_feed_forward(node: Node, x: Signal) -> Signal:
     return flatten(node, _expect_image(node, x, channel_axis(node.config, 4)))
 
 
-@built_in("Cnn3DToFeedForwardPreProcessor")
+@built_in("Cnn3DToFeedForwardPreProcessor", input_layout=takes.image_to_flatten)
 def cnn_3d_to_feed_forward(node: Node, x: Signal) -> Signal:
     """`Flatten`"""
     return x if x.rank == 2 else flatten(node, x, math.prod(image_shape(node.config)) or None)
 
 
-@built_in("TensorFlowCnnToFeedForwardPreProcessor")
+@built_in("TensorFlowCnnToFeedForwardPreProcessor", input_layout=takes.image_to_flatten)
 def tensorflow_cnn_to_feed_forward(node: Node, x: Signal) -> Signal:
     """`Flatten`"""
     if x.rank == 2:
@@ -92,14 +99,16 @@ def tensorflow_cnn_to_feed_forward(node: Node, x: Signal) -> Signal:
     return flatten(node, Signal.of(x.tensor, mask=x.mask), size)
 
 
-@built_in("KerasFlattenRnnPreprocessor")
+@built_in("KerasFlattenRnnPreprocessor", input_layout=takes.sequence_to_flatten)
 def keras_flatten_rnn(node: Node, x: Signal) -> Signal:
     """`Flatten`"""
     steps = node.config.integer("tsLength", minimum=-MAX_INTEGER)
     return flatten(node, x, node.config.size("depth") * abs(steps))
 
 
-@built_in("FeedForwardToCnnPreProcessor", "FeedForwardToCnn3DPreProcessor")
+@built_in(
+    "FeedForwardToCnnPreProcessor", "FeedForwardToCnn3DPreProcessor", input_layout=takes.flat_image
+)
 def feed_forward_to_cnn(node: Node, x: Signal) -> Signal:
     """`Reshape`"""
     sizes = image_shape(node.config)
@@ -110,19 +119,19 @@ def feed_forward_to_cnn(node: Node, x: Signal) -> Signal:
     return reshape(node, node.rows(x, math.prod(sizes)), _in_layout(sizes, axis), axis)
 
 
-@built_in("RnnToFeedForwardPreProcessor")
+@built_in("RnnToFeedForwardPreProcessor", input_layout=takes.sequence_to_fold)
 def rnn_to_feed_forward(node: Node, x: Signal) -> Signal:
     """nothing if the layers after it work step by step; else `RnnToFeedForward`"""
     return x if x.rank == 2 else fold_time(node, x, channel_axis(node.config, 3))
 
 
-@built_in("FeedForwardToRnnPreProcessor")
+@built_in("FeedForwardToRnnPreProcessor", input_layout=takes.one_step)
 def feed_forward_to_rnn(node: Node, x: Signal) -> Signal:
     """nothing if time was never folded for real; else our `UnfoldTime`"""
     return unfold_time(node, x, channel_axis(node.config, 3))
 
 
-@built_in("RnnToCnnPreProcessor")
+@built_in("RnnToCnnPreProcessor", input_layout=takes.flat_frames)
 def rnn_to_cnn(node: Node, x: Signal) -> Signal:
     """`RnnToFeedForward`, `Reshape`"""
     sizes = image_shape(node.config)
@@ -130,7 +139,7 @@ def rnn_to_cnn(node: Node, x: Signal) -> Signal:
     return reshape(node, rows, sizes, 1)
 
 
-@built_in("CnnToRnnPreProcessor")
+@built_in("CnnToRnnPreProcessor", input_layout=takes.frame)
 def cnn_to_rnn(node: Node, x: Signal) -> Signal:
     """`Flatten`, our `UnfoldTime`"""
     rows = flatten(node, _expect_image(node, x, 1))
@@ -145,7 +154,7 @@ def composable(node: Node, x: Signal) -> Signal:
     return x
 
 
-@built_in("PermutePreprocessor")
+@built_in("PermutePreprocessor", input_layout=takes.anything)
 def permute(node: Node, x: Signal) -> Signal:
     """`Permute`, where a later layer needs it"""
     order = node.config.integers("permutationIndices")
@@ -156,7 +165,7 @@ def permute(node: Node, x: Signal) -> Signal:
     return Signal(x.tensor, tuple(map(order.index, x.axes)), mask=x.mask)
 
 
-@built_in("ReshapePreprocessor")
+@built_in("ReshapePreprocessor", input_layout=takes.stated_shape)
 def keras_reshape(node: Node, x: Signal) -> Signal:
     """`Reshape`"""
     sizes = node.config.integers("targetShape", minimum=-1)
@@ -165,7 +174,7 @@ def keras_reshape(node: Node, x: Signal) -> Signal:
     )
 
 
-@built_in("ReshapePreProcessor")
+@built_in("ReshapePreProcessor", input_layout=takes.anything)
 def legacy_reshape(node: Node, x: Signal) -> Signal:
     """`Reshape`, or our `ReshapeBatch`"""
     shape = node.config.integers("toShape", minimum=-1)
@@ -190,14 +199,14 @@ def binomial_sampling(node: Node, x: Signal) -> Signal:
     return node.apply(BinomialSampling(), x)
 
 
-@built_in("ConcatZeros")
+@built_in("ConcatZeros", input_layout=takes.other_width)
 def concat_zeros(node: Node, x: Signal) -> Signal:
     """`ConcatZeros`"""
     layer = layers.ConcatZeros(node.config.size("nrofZeros"))
     return node.apply(layer, node.channels_last(x, x.rank, 1))
 
 
-@built_in("DuplicateScalarToShape")
+@built_in("DuplicateScalarToShape", input_layout=takes.anything)
 def duplicate_scalar_to_shape(node: Node, x: Signal) -> Signal:
     """`DuplicateScalarToShape`"""
     layer = layers.DuplicateScalarToShape(node.config.integers("shape", minimum=-1))

@@ -5,12 +5,14 @@ from dataclasses import replace
 import keras
 
 from keras_prep import layers
+from keras_prep.dl4j.convert import takes
 from keras_prep.dl4j.convert.node import Node
 from keras_prep.dl4j.convert.registry import built_in
 from keras_prep.dl4j.convert.signal import Signal
 from keras_prep.dl4j.convert.weights import pick
 from keras_prep.dl4j.describe.config import Config
 from keras_prep.dl4j.describe.layouts import channel_axis
+from keras_prep.dl4j.describe.quirks import Quirk
 from keras_prep.dl4j.layers.layer_norm_rnn_cell import LayerNormRNNCell
 from keras_prep.dl4j.layers.peephole_lstm_cell import PeepholeLSTMCell
 from keras_prep.dl4j.layers.resetting_cell import ResettingCell
@@ -32,23 +34,23 @@ _MERGES = {
 }
 
 
-@built_in(*CELLS)
+@built_in(*CELLS, input_layout=takes.sequence)
 def recurrent(node: Node, x: Signal, *, return_sequences: bool = True) -> Signal:
     """`LSTM`, `SimpleRNN`, or `RNN` with a cell of ours for peepholes, layer norm or a mask"""
     masked = _uses_mask(node, x)
     layer = _recurrent_layer(node, masked, return_sequences=return_sequences)
     weights = pick(node.parameters(), *_WEIGHTS)
-    return node.apply(layer, _prepare(node, x, masked), weights=weights)
+    return _finish(node, node.apply(layer, _prepare(node, x, masked), weights=weights), masked)
 
 
-@built_in("GravesBidirectionalLSTM")
+@built_in("GravesBidirectionalLSTM", input_layout=takes.sequence)
 def graves_bidirectional(node: Node, x: Signal) -> Signal:
     """`Bidirectional`, with our `PeepholeLSTMCell`"""
     keys = (f"{direction}_{key}" for direction in ("forward", "backward") for key in _WEIGHTS)
     return _both_directions(node, node, x, "sum", pick(node.parameters(), *keys))
 
 
-@built_in("Bidirectional")
+@built_in("Bidirectional", input_layout=takes.same)
 def bidirectional(node: Node, x: Signal) -> Signal:
     """`Bidirectional`"""
     forward, backward = node.config.child("fwd"), node.config.child("bwd")
@@ -82,10 +84,26 @@ def feature_axis(config: Config) -> int:
     return channel_axis(next(formats, config), 3)
 
 
-def _uses_mask(node: Node, x: Signal) -> bool:
+def keeps_mask(config: Config) -> bool:
     """DL4J's `LSTM` and `GravesLSTM` only pass a mask on, unless a wrapper forces it on them."""
-    ignores = node.config.kind in ("LSTM", "GravesLSTM") and not node.mask_forced
-    return x.mask is not None and not ignores
+    return config.kind not in ("LSTM", "GravesLSTM")
+
+
+def _uses_mask(node: Node, x: Signal) -> bool:
+    """Whether a masked step resets the state."""
+    if x.mask is None or node.has(Quirk.MASK_ENDS_AT_RNN):
+        return False
+    if node.config.kind == "SimpleRnn":
+        return not node.has(Quirk.SIMPLE_RNN_KEEPS_STATE)
+    return node.mask_forced or keeps_mask(node.config)
+
+
+def _finish(node: Node, x: Signal, masked: bool) -> Signal:
+    if x.mask is None or masked:
+        return x
+    if node.has(Quirk.MASK_ENDS_AT_RNN):
+        return x.with_mask(None)
+    return node.clear_masked(x) if keeps_mask(node.config) else x
 
 
 def _both_directions(
@@ -96,7 +114,7 @@ def _both_directions(
     second = _recurrent_layer(backward, masked, return_sequences=True, go_backwards=True)
     layer = keras.layers.Bidirectional(first, merge_mode, backward_layer=second)
     x = _prepare(forward, x, masked)
-    return forward.apply(layer, x, weights=weights)
+    return _finish(forward, forward.apply(layer, x, weights=weights), masked)
 
 
 def _prepare(node: Node, x: Signal, masked: bool) -> Signal:

@@ -7,11 +7,13 @@ from dataclasses import replace
 import keras
 
 from keras_prep import layers
+from keras_prep.dl4j.convert import takes
 from keras_prep.dl4j.convert.converters.preprocessors import reshape
 from keras_prep.dl4j.convert.converters.wrappers import last_step
 from keras_prep.dl4j.convert.node import Node
 from keras_prep.dl4j.convert.registry import built_in
 from keras_prep.dl4j.convert.signal import Signal, axis_order
+from keras_prep.dl4j.describe.quirks import Quirk
 from keras_prep.dl4j.layers.attach_mask import AttachMask
 from keras_prep.dl4j.layers.drop_mask import DropMask
 from keras_prep.dl4j.layers.reshape_batch import ReshapeBatch
@@ -47,12 +49,14 @@ def _join(node: Node, layer: keras.Layer, inputs: list[Signal]) -> Signal:
     """Apply a merging layer. A step is real if it is in any input; no mask means all are."""
     x = node.apply(layer, inputs)
     masks = list({id(each.mask): each.mask for each in inputs}.values())
-    if any(mask is None for mask in masks):
-        return x.with_mask(None)
-    return x if len(masks) == 1 else x.with_mask(node.call(keras.layers.Maximum(), masks, "mask"))
+    if len(masks) > 1 and any(mask is None for mask in masks):
+        if not node.has(Quirk.MASK_ENDS_AT_RNN):
+            return x.with_mask(None)
+        masks = [mask for mask in masks if mask is not None]
+    return x.with_mask(node.call(keras.layers.Maximum(), masks, "mask") if masks[1:] else masks[0])
 
 
-@built_in("MergeVertex")
+@built_in("MergeVertex", input_layout=takes.other_width)
 def merge(node: Node, *inputs: Signal) -> Signal:
     """`Concatenate`"""
     if len(inputs) == 1:
@@ -69,7 +73,7 @@ def element_wise(node: Node, *inputs: Signal) -> Signal:
     return inputs[0] if len(inputs) == 1 else _join(node, operation(), _align(node, inputs))
 
 
-@built_in("SubsetVertex")
+@built_in("SubsetVertex", input_layout=takes.other_width)
 def subset(node: Node, x: Signal) -> Signal:
     """`Subset`"""
     layer = layers.Subset(node.config.integer("from"), node.config.integer("to"))
@@ -105,13 +109,26 @@ def unstack(node: Node, x: Signal) -> Signal:
 @built_in("ScaleVertex")
 def scale(node: Node, x: Signal) -> Signal:
     """`Rescaling`"""
-    return node.apply(keras.layers.Rescaling(node.config.number("scaleFactor")), x)
+    return _rescale(node, x, node.config.number("scaleFactor"), 0.0)
 
 
 @built_in("ShiftVertex")
 def shift(node: Node, x: Signal) -> Signal:
     """`Rescaling`"""
-    return node.apply(keras.layers.Rescaling(1.0, node.config.number("shiftFactor")), x)
+    return _rescale(node, x, 1.0, node.config.number("shiftFactor"))
+
+
+def _rescale(node: Node, x: Signal, factor: float, offset: float) -> Signal:
+    network = node.conversion.network
+    vertex = network.vertex(node.name)
+    kinds: set[str] = set()
+    # A convolution leaves its result transposed in memory, and these layers work in place.
+    while vertex and kinds <= {"ActivationLayer", "DropoutLayer", "FrozenLayer"}:
+        vertex = network.vertex(vertex.sources[0])
+        kinds = {part.kind for part in vertex.parts()} if vertex else set()
+    if "ConvolutionLayer" in kinds:
+        node.refuse(Quirk.MIXED_UP_SCALING)
+    return node.apply(keras.layers.Rescaling(factor, offset), x)
 
 
 @built_in("L2NormalizeVertex")
@@ -119,19 +136,24 @@ def l2_normalize(node: Node, x: Signal) -> Signal:
     """`L2Normalize`"""
     config = node.config
     x = node.arrange(x, x.axes)
-    axes = config.integers("dimension", minimum=1) if config.has("dimension") else ()
+    given = config.integers("dimension", minimum=1 - x.rank) if config.has("dimension") else ()
+    if 0 in given:
+        config.reject("dimension", "a list of axes other than the batch axis")
+    axes = [axis + x.rank if axis < 0 else axis for axis in given]
+    if 0 < len(set(axes)) < x.rank - 1:
+        node.refuse(Quirk.MISPLACED_NORMS)
     positions = [_position(x, axis) for axis in axes] or None
     return node.apply(layers.L2Normalize(positions, config.number("eps", 1e-8)), x)
 
 
-@built_in("L2Vertex")
+@built_in("L2Vertex", input_layout=takes.anything)
 def l2_distance(node: Node, first: Signal, second: Signal) -> Signal:
     """`L2Distance`"""
     aligned = _align(node, [node.arrange(first, first.axes), second])
     return node.apply(layers.L2Distance(node.config.number("eps", 1e-8) or 1e-8), aligned)
 
 
-@built_in("ReshapeVertex")
+@built_in("ReshapeVertex", input_layout=takes.anything)
 def reshape_vertex(node: Node, x: Signal) -> Signal:
     """`Reshape`; our `ReshapeBatch` if the batch axis takes part"""
     config = node.config
@@ -139,6 +161,8 @@ def reshape_vertex(node: Node, x: Signal) -> Signal:
     order = config.choice("reshapeOrder", ("c", "f"), "c").upper()
     if len(shape) < 2 or 0 in shape or shape.count(-1) > 1:
         config.reject("newShape", "two or more sizes, at most one of them -1")
+    if x.rank < 4 and not config.has("reshapeOrder"):
+        node.refuse(Quirk.RESHAPE_BY_MEMORY)
     x = node.arrange(x)
     same_rows = math.prod(size or 0 for size in x.shape[1:]) == math.prod(shape[1:])
     if order == "C" and same_rows:
@@ -174,13 +198,13 @@ def _under_named_mask(node: Node, x: Signal) -> Signal:
     return node.channels_last(x, 3, 1).with_mask(mask)
 
 
-@built_in("LastTimeStepVertex")
+@built_in("LastTimeStepVertex", input_layout=takes.any_sequence)
 def last_time_step(node: Node, x: Signal) -> Signal:
     """`LastTimeStep`"""
     return last_step(node, _under_named_mask(node, x))
 
 
-@built_in("ReverseTimeSeriesVertex")
+@built_in("ReverseTimeSeriesVertex", input_layout=takes.any_sequence)
 def reverse_time_series(node: Node, x: Signal) -> Signal:
     """`ReverseTimeSeries`"""
     sequence = _under_named_mask(node, x)
@@ -188,10 +212,16 @@ def reverse_time_series(node: Node, x: Signal) -> Signal:
         return node.apply(layers.ReverseTimeSeries(), sequence).with_mask(x.mask)
     tensor = node.call(AttachMask(), [sequence.tensor, sequence.mask], "attach_mask")
     tensor = node.call(layers.ReverseTimeSeries(), tensor)
-    return replace(sequence, tensor=node.call(DropMask(), tensor, "drop_mask"), mask=x.mask)
+    result = replace(sequence, tensor=node.call(DropMask(), tensor, "drop_mask"), mask=x.mask)
+    if not node.has(Quirk.REVERSAL_KEEPS_PADDING):
+        return result
+    padding = node.apply(
+        keras.layers.Subtract(), [sequence, node.clear_masked(sequence)], "padding"
+    )
+    return node.apply(keras.layers.Add(), [result, padding], "padded")
 
 
-@built_in("DuplicateToTimeSeriesVertex")
+@built_in("DuplicateToTimeSeriesVertex", input_layout=takes.one_step)
 def duplicate_to_time_series(node: Node, x: Signal) -> Signal:
     """`DuplicateToTimeSeries`"""
     reference = _named_input(node, "inputName")
@@ -201,7 +231,7 @@ def duplicate_to_time_series(node: Node, x: Signal) -> Signal:
     return Signal.of(node.call(layers.DuplicateToTimeSeries(), tensors), 1, reference.mask)
 
 
-@built_in("ShapeMatchVertex")
+@built_in("ShapeMatchVertex", input_layout=takes.other_width)
 def shape_match(node: Node, first: Signal, *others: Signal) -> Signal:
     """`DuplicateScalarToShape`, then the wrapped vertex"""
     if not others:
