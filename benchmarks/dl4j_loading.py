@@ -2,10 +2,12 @@
 
     python -m benchmarks.dl4j_loading load
     python -m benchmarks.dl4j_loading predict FOLDER [--classpath CLASSPATH]
+    python -m benchmarks.dl4j_loading masked
 
 `load` compares `keras_prep.dl4j.load_model` with `keras.saving.load_model` on the same network,
 each in a new process (Linux only). `predict` takes the folder of public DL4J files; with the
-classpath of `tests/oracle` it also times DL4J on them.
+classpath of `tests/oracle` it also times DL4J on them. `masked` times a masked LSTM
+on padded batches, which take the fast path, beside the same batches with a gap, which cannot.
 """
 
 import argparse
@@ -91,12 +93,30 @@ def compare_prediction(folder: Path, classpath: str | None) -> None:
             print(f"| {name} | {batch} | {ours:.1f} ms | {theirs:.1f} ms | {theirs / ours:.1f} |")
 
 
+def compare_masked() -> None:
+    lstm = files.layer("LSTM", "TanH", nin=64, nout=128)
+    random = np.random.default_rng(0)
+    weights = random.standard_normal((64 + 128 + 1) * 512, "float32") / 20
+    file = files.model_file(files.stack(files.java("LastTimeStep", underlying=lstm)), weights)
+    model = dl4j.load_model(file, channels_last=True, masks=True, compile=False)
+    print("| Batch | Padded | With a gap | Speed-up |")
+    print("|---|---|---|---|")
+    for batch in (1, 64):
+        x = random.standard_normal((batch, 100, 64), "float32")
+        padded = (np.arange(100) < random.integers(10, 100, (batch, 1))).astype("float32")
+        masks = {"padded": padded, "gap": padded * (np.arange(100) != 5)}
+        calls = {k: functools.partial(model.predict_on_batch, [x, m]) for k, m in masks.items()}
+        fast, slow = map(medians(calls).get, masks)
+        print(f"| {batch} | {1e3 * fast:.1f} ms | {1e3 * slow:.1f} ms | {slow / fast:.1f} |")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("load").add_argument("--runs", type=int, default=3)
+    commands.add_parser("masked")
     predict = commands.add_parser("predict")
     predict.add_argument("folder", type=Path)
     predict.add_argument("--classpath")
@@ -104,5 +124,7 @@ if __name__ == "__main__":
     print(f"Keras {keras.version()} on {keras.backend.backend()}\n")
     if arguments.command == "load":
         compare_loading(arguments.runs)
+    elif arguments.command == "masked":
+        compare_masked()
     else:
         compare_prediction(arguments.folder, arguments.classpath)

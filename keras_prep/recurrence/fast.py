@@ -33,13 +33,8 @@ def run(
     in_place: bool = False,
 ) -> Any:
     """Return what `portable.run` does."""
-    cell = _describe(layer, training)
-    if not (
-        _BACKEND
-        and cell
-        and _fits(layer, cell, inputs, initial_state)
-        and _BACKEND.accepts(inputs, mask)
-    ):
+    cell = accepted(layer, inputs, mask, initial_state, training)
+    if _BACKEND is None or cell is None:
         return portable.run(layer, inputs, mask, initial_state, training, in_place)
 
     inputs = _drop(layer.cell, ops.cast(inputs, "float32"), training)
@@ -63,6 +58,20 @@ def run(
             variable.assign(value)
     output = sequences[0] if sequences else masks.clear(state[0], ops.any(mask, axis=1))
     return (output, *state) if layer.return_state else output
+
+
+def accepted(
+    layer: layers.RNN,
+    inputs: Tensor,
+    mask: Tensor,
+    initial_state: Any = None,
+    training: bool | None = None,
+) -> Cell | None:
+    """The layer's arithmetic, if the fast path takes this call."""
+    cell = _describe(layer, training)
+    if _BACKEND and cell and _fits(layer, cell, inputs, initial_state):
+        return cell if _BACKEND.accepts(inputs, mask) else None
+    return None
 
 
 def _describe(layer: layers.RNN, training: bool | None) -> Cell | None:

@@ -29,6 +29,9 @@ pytestmark = quiet
 
 GOOD = FOLDER / "updater_sgd.zip"
 DENSE = layer("DenseLayer", nin=2, nout=3)
+SAME_DIFF_START = bytes.fromhex(  # as 1.0.0-M2.1 wrote it
+    "2000000000000000180022000000040008000c00100014001800000000001c00180000004c000000"
+)
 SCALE = java("ScaleVertex", scaleFactor=2.0)
 
 
@@ -57,6 +60,11 @@ BAD = {
     "truncated": lambda: io.BytesIO(GOOD.read_bytes()[:-40]),
     "no configuration.json": lambda: replaced("configuration.json", None),
     "no coefficients.bin": lambda: replaced("coefficients.bin", None),
+    "is a DataSet": lambda: io.BytesIO(b"\x05" + 2 * nd4j_bytes(random(2, 2))),
+    "is a MultiDataSet": lambda: io.BytesIO(struct.pack(">4i", 1, 1, 0, 0) + nd4j_bytes(random(2))),
+    "is one ND4J array": lambda: io.BytesIO(nd4j_bytes(random(2), "JAVACPP")),
+    "such as a SameDiff graph": lambda: io.BytesIO(SAME_DIFF_START),
+    "holds a SameDiff graph": lambda: zipped({"samediff.fb": SAME_DIFF_START}),
     "word vectors": lambda: zipped({"syn0.txt": "", "config.json": "{}"}),
     "holds 2 networks": lambda: replaced("copy/configuration.json", "{}"),
     "not valid JSON": lambda: replaced("configuration.json", "{"),
@@ -141,16 +149,16 @@ def test_a_changed_parameter_fails_the_checksum():
 
 def test_every_unsupported_part_is_listed_in_one_error():
     configuration = stack(
-        java("SelfAttentionLayer", layerName="attention"),
+        java("FutureLayer", layerName="future"),
         java("Bidirectional", fwd={"@class": "os.system"}, bwd={"@class": "os.system"}),
         {**DENSE, "@class": "com.example.DenseLayer"},
         layer("DenseLayer", "Unheard"),
         preprocessors={"3": {"@class": "com.example.Whiten"}},
     )
-    with pytest.raises(dl4j.UnsupportedError, match=r"'attention' \(.*SelfAttention") as caught:
+    with pytest.raises(dl4j.UnsupportedError, match=r"'future' \(.*FutureLayer") as caught:
         dl4j.load_model(model_file(configuration))
     assert [(name, kind.split(".")[-1]) for name, kind in caught.value.unsupported] == [
-        ("attention", "SelfAttentionLayer"),
+        ("future", "FutureLayer"),
         ("layer1", "system"),
         ("layer2", "DenseLayer"),
         ("layer3", "Whiten"),

@@ -13,12 +13,12 @@ from keras_prep.dl4j.convert import registry
 from keras_prep.dl4j.convert.activations import ACTIVATIONS
 from keras_prep.dl4j.layers.loss import KINDS
 from tests.dl4j.files import model_file, stack
-from tests.dl4j.recordings import quiet
+from tests.dl4j.recordings import FOLDER, quiet
 from tests.support import assert_close, random
 
 pytestmark = quiet
 
-PAGE = Path(__file__).parents[2] / "docs" / "loading-dl4j.md"
+PAGE = Path(__file__).parents[2] / "docs" / "dl4j-reference.md"
 OURS = stack({"@class": "com.example.Outer$Affine", "nin": 2, "nout": 3})
 
 
@@ -62,6 +62,28 @@ def test_a_converter_cannot_lose_parameters_or_leave_weights_random(function, me
     dl4j.converter("Affine")(function)
     with pytest.raises(ValueError, match=message):
         dl4j.load_model(model_file(OURS, random(9)))
+
+
+def test_a_converter_can_say_what_its_layer_takes():
+    def scaled_steps(node, x):
+        return node.apply(keras.layers.Dense(3), node.channels_last(x, 3, 1), weights=take(node))
+
+    def take(node):
+        return [node.take(2, 3), node.take(3)]
+
+    def sequence(config, after):
+        return dl4j.InputLayout((config.size("nin"), None))
+
+    dl4j.converter("Affine", input_layout=sequence)(scaled_steps)
+    model = dl4j.load_model(model_file(OURS, random(9)))
+    assert (model.input.shape, model.output.shape) == ((None, 2, None), (None, 3, None))
+
+
+def test_every_class_in_the_release_has_a_converter():
+    listings = (FOLDER.with_name("layers") / name for name in ("classes.txt", "layer_classes.txt"))
+    released = {name for listing in listings for name in listing.read_text().split()}
+    assert len(released) > 90
+    assert released - registry.BUILT_IN.keys() == {"LayerVertex"}  # which only holds a layer
 
 
 def supported_classes():

@@ -32,11 +32,11 @@ def test_an_unreadable_normalizer_is_reported():
 
 
 def test_an_unsupported_layer_is_reported_with_what_precedes_it():
-    layers = dense("a", 2, 3), java("CapsuleLayer", layerName="b"), dense("c", 3, 1)
+    layers = dense("a", 2, 3), java("FutureLayer", layerName="b"), dense("c", 3, 1)
     report = dl4j.inspect_model(model_file(stack(*layers), random(50)))
     assert [part.name for part in report.unsupported] == ["b"]
     assert [row.parameters for row in report.layers] == [0, 9, None, None]
-    assert "Unsupported: 'b' (org.deeplearning4j.nn.conf.CapsuleLayer)" in str(report)
+    assert "Unsupported: 'b' (org.deeplearning4j.nn.conf.FutureLayer)" in str(report)
 
 
 def test_a_missing_fact_is_reported():

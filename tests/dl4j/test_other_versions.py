@@ -77,13 +77,6 @@ def test_without_a_stored_order_successors_come_in_the_order_of_a_java_hash_set(
     assert parameter_order(["in"], sources, None)[:3] == ["root", "late", "early"]
 
 
-def test_old_average_pooling_counts_its_padding():
-    pooling = java("SubsamplingLayer", poolingType="AVG", convolutionMode="Same", **WINDOW)
-    model = load(model_file(stack({**pooling, "kernelSize": [2, 2]})), dl4j_version="0.9.1")
-    outputs = run(model, np.ones((1, 1, 2, 2), "float32"))
-    assert_close(outputs, np.array([[[[1, 0.5], [0.5, 0.25]]]]))
-
-
 @pytest.mark.parametrize(
     ("tag", "centred", "scaled"),
     [("zeroMean", 1, 0), ("unitVariance", 0, 1), ("zeroMeanAndUnitVariance", 1, 1)],

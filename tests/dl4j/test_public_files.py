@@ -141,11 +141,10 @@ def test_a_custom_layer_needs_its_converter(folder):
 
 
 def test_old_training_settings_carry_over(folder):
-    with pytest.warns(dl4j.TrainingWarning, match="not divided by the batch size"):
+    with pytest.warns(dl4j.TrainingWarning, match="replaces CONJUGATE_GRADIENT"):
         model = dl4j.load_model(folder / "mlp_2_060" / "model.zip")
-    assert isinstance(model.loss, keras.losses.MeanSquaredError)
-    assert isinstance(model.optimizer, keras.optimizers.RMSprop)
-    assert (model.optimizer.rho, model.optimizer.clipvalue) == (0.96, 1.5)
+    rule = model.optimizer.get_config()["rules"][0]
+    assert (rule["updater"], rule["settings"][0], rule["threshold"]) == ("RmsProp", 0.96, 1.5)
     dropout, dense = model.layers[1:3]
     assert (dropout.rate, dense.kernel_regularizer.l1, dense.kernel_regularizer.l2) == (
         0.4,

@@ -2,12 +2,13 @@
 
 import os
 from pathlib import Path
+from unittest import mock
 
 import keras
 import numpy as np
 import pytest
 
-from keras_prep import dl4j
+from keras_prep import dl4j, recurrence
 from tests.dl4j import files
 from tests.dl4j.recordings import Recording, names, quiet, run
 from tests.support import assert_close
@@ -105,3 +106,38 @@ def test_a_mask_in_time_distributed_is_applied_rightly_with_a_warning():
         model = recording.load()
     unmasked = run(dl4j.load_model(recording.path), x)
     assert_close(run(model, [x, mask]), unmasked * mask[:, None])
+
+
+@pytest.mark.parametrize("bad", [-1, 5])
+@pytest.mark.parametrize("compiled", [False, True])
+def test_an_id_outside_the_vocabulary_gets_no_number(bad, compiled):
+    embedding = files.layer("EmbeddingLayer", "ReLU", nin=5, nout=2, hasBias=False)
+    model = dl4j.load_model(files.model_file(files.stack(embedding), np.ones(10)))
+    model.jit_compile = compiled and keras.backend.backend() != "torch"
+    assert_close(model.predict_on_batch(np.float32([[4], [0]])), np.ones((2, 2)))
+    if model.jit_compile or keras.backend.backend() == "jax":
+        assert np.isnan(model.predict_on_batch(np.float32([[4], [bad]]))[1]).all()
+    else:
+        with pytest.raises(Exception, match=r"not in \[0, 5\)|out of (range|bounds)"):
+            model.predict_on_batch(np.float32([[4], [bad]]))
+
+
+@pytest.mark.parametrize("name", ["mask_left_classifier", "mask_bidirectional_ncw"])
+def test_a_masked_rnn_takes_the_fast_path_unless_a_row_has_a_gap(name, monkeypatch):
+    """The step-by-step path is what the recordings with gaps check."""
+    recording = Recording(name)
+    x, _ = recording.inputs
+    mask = np.float32([[1] * 7, [1] * 4 + [0] * 3, [0] * 2 + [1] * 5, [0, 1, 1, 1, 0, 0, 0]])
+
+    def step():
+        model = recording.load(compile=False)
+        outputs = model.predict_on_batch([x, mask])
+        model.compile("sgd", "mse")
+        model.train_on_batch([x, mask], keras.tree.map_structure(np.zeros_like, outputs))
+        return [*keras.tree.flatten(outputs), *model.get_weights()]
+
+    with mock.patch.object(recurrence, "run", wraps=recurrence.run) as skipping:
+        results = step()
+    assert skipping.called
+    monkeypatch.setattr(recurrence.fast, "accepted", lambda *_: None)
+    assert_close(results, step(), 3e-6)

@@ -5,13 +5,14 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_prep.dl4j.layers.direct_cell import DirectCell
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import check_no_dropout
 
 
 @serializable
-class LayerNormRNNCell(keras.layers.SimpleRNNCell):
+class LayerNormRNNCell(DirectCell, keras.layers.SimpleRNNCell):
     """The cell of DL4J's `SimpleRnn` with `hasLayerNorm`.
 
     The input and recurrent terms are each standardised, then scaled by one row of `gain`.

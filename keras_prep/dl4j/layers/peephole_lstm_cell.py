@@ -3,15 +3,15 @@
 from typing import Any
 
 import keras
-from keras import ops
 
+from keras_prep.dl4j.layers.direct_cell import DirectCell
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import check_no_dropout
 
 
 @serializable
-class PeepholeLSTMCell(keras.layers.LSTMCell):
+class PeepholeLSTMCell(DirectCell, keras.layers.LSTMCell):
     """An LSTM cell whose gates also see the cell state: the cell of DL4J's `GravesLSTM`.
 
     The input and forget gates see the previous state and the output gate the new one, through
@@ -35,13 +35,14 @@ class PeepholeLSTMCell(keras.layers.LSTMCell):
         self, inputs: Tensor, states: list[Tensor], training: bool = False
     ) -> tuple[Tensor, list[Tensor]]:
         output, state = states
-        total = ops.matmul(inputs, self.kernel) + ops.matmul(output, self.recurrent_kernel)
+        # Operators and slices cost less than `keras.ops` in a loop that runs in Python.
+        total = inputs @ self.kernel.value + output @ self.recurrent_kernel.value
         if self.use_bias:
-            total = total + self.bias
-        write, keep, candidate, read = ops.split(total, 4, axis=-1)
-        write = self.recurrent_activation(write + state * self.peephole_kernel[0])
-        keep = self.recurrent_activation(keep + state * self.peephole_kernel[1])
-        state = keep * state + write * self.activation(candidate)
-        read = self.recurrent_activation(read + state * self.peephole_kernel[2])
+            total = total + self.bias.value
+        units, peepholes = self.units, self.peephole_kernel.value
+        write = self.recurrent_activation(total[:, :units] + state * peepholes[0])
+        keep = self.recurrent_activation(total[:, units : 2 * units] + state * peepholes[1])
+        state = keep * state + write * self.activation(total[:, 2 * units : 3 * units])
+        read = self.recurrent_activation(total[:, 3 * units :] + state * peepholes[2])
         output = read * self.activation(state)
         return output, [output, state]

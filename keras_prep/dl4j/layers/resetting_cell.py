@@ -4,12 +4,13 @@ from typing import Any
 
 import keras
 
+from keras_prep.dl4j.layers.direct_cell import DirectCell
 from keras_prep.serialization import serializable
 from keras_prep.typing import Tensor
 
 
 @serializable
-class ResettingCell(keras.Layer):
+class ResettingCell(DirectCell):
     """Runs a cell as DL4J does under a mask: a masked step zeroes the output and the state.
 
     Keras would carry the state across the gap. The step mask arrives as the last input feature,

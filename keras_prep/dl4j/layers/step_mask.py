@@ -1,5 +1,6 @@
 """The `StepMask` layer."""
 
+import math
 from typing import Any
 
 from keras import ops
@@ -23,7 +24,7 @@ class StepMask(WeightlessLayer):
 
     def __init__(self, mask_value: float = 0.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.mask_value = mask_value
+        self.mask_value = float(mask_value)
         self.autocast = False  # half precision would blur the value
 
     def call(self, inputs: Tensor) -> Tensor:
@@ -32,3 +33,7 @@ class StepMask(WeightlessLayer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:-1], 1)
+
+    def get_config(self) -> dict[str, Any]:
+        value = self.mask_value  # JSON has no NaN or infinity
+        return {**super().get_config(), "mask_value": value if math.isfinite(value) else str(value)}

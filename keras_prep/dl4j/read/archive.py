@@ -14,6 +14,7 @@ from typing import IO, Any
 
 from keras_prep.dl4j.read.arrays import JavaStream, Parameters
 from keras_prep.dl4j.read.normalizer import Normalizer, read_normalizer
+from keras_prep.dl4j.read.other_files import SAME_DIFF, recognise
 
 Source = str | os.PathLike[str] | IO[bytes] | bytes
 
@@ -25,6 +26,7 @@ _LEARNED = ("coefficients.bin", "updaterState.bin", "updater.bin")
 _ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
 _OTHER_FORMATS = {
     "model.weights.h5": "This is a Keras file; open it with keras.saving.load_model.",
+    "samediff.fb": f"This file holds {SAME_DIFF}.",
     "syn0.txt": "This file holds word vectors, not a network.",
 }
 
@@ -133,9 +135,17 @@ def open_archive(source: Source) -> Iterator[Archive]:
             source = io.BytesIO(source.read())
     try:
         with ExitStack() as stack:
+            if isinstance(source, str | os.PathLike):
+                source = stack.enter_context(open(source, "rb"))
             try:
                 zipped = stack.enter_context(zipfile.ZipFile(source))
-            except NotImplementedError as error:
+            except (zipfile.BadZipFile, NotImplementedError) as error:
+                source.seek(0)
+                if other := recognise(source.read(256)):
+                    raise ValueError(
+                        f"Not a DL4J model: this is {other}. The loader reads the networks that "
+                        "ModelSerializer saves."
+                    ) from None
                 raise zipfile.BadZipFile(error) from None
             yield Archive(zipped, stack)
     except _ZIP_FAULTS as error:

@@ -1,6 +1,6 @@
 """Record the cases on each release of DL4J. Needs Linux on x86-64, JDK 17 and Maven.
 
-    python -m tests.oracle.releases.record FOLDER [--releases NAME...] [--cases REGEX] [--random N]
+    python -m tests.oracle.releases.record FOLDER [--releases NAME...] [--cases REGEX]
 
 It writes FOLDER/RELEASE/CASE/, with `model.zip` and `expected.npz` for each case that the release
 can run. With --keep it also rewrites recordings/releases.zip.

@@ -11,6 +11,7 @@ from keras_prep.dl4j.convert.registry import built_in
 from keras_prep.dl4j.convert.signal import Signal
 from keras_prep.dl4j.convert.weights import pick
 from keras_prep.dl4j.describe.layouts import Window
+from keras_prep.dl4j.describe.quirks import Quirk
 from keras_prep.dl4j.layers.activations import squash
 from keras_prep.dl4j.layers.global_pooling import GlobalPooling
 from keras_prep.dl4j.layers.routed_capsules import RoutedCapsules

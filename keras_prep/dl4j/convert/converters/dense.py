@@ -183,11 +183,11 @@ def prelu(node: Node, x: Signal) -> Signal:
     sizes = dict(enumerate(config.integers("inputShape", minimum=1), 1))
     if not sizes.keys() >= set(shared):
         config.reject("sharedAxes", "a list of the input's axes")
-    x = node.arrange(x, x.axes)
-    x = node.expect(x, tuple(None if axis in shared else size for axis, size in sizes.items()))
     (described,) = parameters_of(config, node.conversion.release)
     if sum(size > 1 for size in described.shape) > 1:
         node.refuse(Quirk.MIXED_UP_SLOPES)
+    x = node.arrange(x, x.axes)
+    x = node.expect(x, tuple(None if axis in shared else size for axis, size in sizes.items()))
     slopes = node.load(replace(described, axes=tuple(axis - 1 for axis in x.axes[1:])))
     layer = keras.layers.PReLU(
         shared_axes=[x.axes.index(axis) for axis in shared] or None,

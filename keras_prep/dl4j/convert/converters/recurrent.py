@@ -16,6 +16,7 @@ from keras_prep.dl4j.describe.quirks import Quirk
 from keras_prep.dl4j.layers.layer_norm_rnn_cell import LayerNormRNNCell
 from keras_prep.dl4j.layers.peephole_lstm_cell import PeepholeLSTMCell
 from keras_prep.dl4j.layers.resetting_cell import ResettingCell
+from keras_prep.dl4j.layers.resetting_rnn import ResettingRNN
 from keras_prep.dl4j.read.arrays import Array
 from keras_prep.typing import Tensor
 
@@ -36,7 +37,7 @@ _MERGES = {
 
 @built_in(*CELLS, input_layout=takes.sequence)
 def recurrent(node: Node, x: Signal, *, return_sequences: bool = True) -> Signal:
-    """`LSTM`, `SimpleRNN`, or `RNN` with a cell of ours for peepholes, layer norm or a mask"""
+    """`LSTM`, `SimpleRNN`, or `RNN` with a cell of ours; our `ResettingRNN` under a mask"""
     masked = _uses_mask(node, x)
     layer = _recurrent_layer(node, masked, return_sequences=return_sequences)
     weights = pick(node.parameters(), *_WEIGHTS)
@@ -144,4 +145,8 @@ def _recurrent_layer(node: Node, masked: bool, **options: bool) -> keras.Layer:
     if cell_class in _STOCK_LAYERS and not masked:
         return _STOCK_LAYERS[cell_class](**arguments, **options)
     cell = cell_class(**arguments)
-    return keras.layers.RNN(ResettingCell(cell) if masked else cell, **options)
+    return (
+        ResettingRNN(ResettingCell(cell), **options)
+        if masked
+        else keras.layers.RNN(cell, **options)
+    )

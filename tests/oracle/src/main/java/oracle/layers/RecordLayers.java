@@ -33,16 +33,26 @@ public final class RecordLayers {
       Files.writeString(directory.resolve(entry.getKey() + ".jsonl"), lines);
     }
     Files.writeString(directory.resolve("classes.txt"), String.join("\n", releasedClasses()) + "\n");
+    Files.writeString(directory.resolve("layer_classes.txt"), String.join("\n", releasedLayers()) + "\n");
     System.out.printf("Recorded %d cases of %d classes%n", cases.size(), byClass.size());
   }
 
   /** Every preprocessor and vertex in the release, so that a test can tell when one is missing. */
   private static List<String> releasedClasses() throws IOException {
+    return concreteClasses(".*\\.(preprocessors?|conf\\.graph(\\.rnn)?)", InputPreProcessor.class, GraphVertex.class);
+  }
+
+  /** The same for the layers that a saved network can name. */
+  private static List<String> releasedLayers() throws IOException {
+    return concreteClasses("org\\.deeplearning4j\\.nn\\.(conf|layers).*", org.deeplearning4j.nn.conf.layers.Layer.class);
+  }
+
+  private static List<String> concreteClasses(String packages, Class<?>... parents) throws IOException {
     return ClassPath.from(RecordLayers.class.getClassLoader())
         .getTopLevelClassesRecursive("org.deeplearning4j").stream()
-        .filter(c -> c.getPackageName().matches(".*\\.(preprocessors?|conf\\.graph(\\.rnn)?)"))
+        .filter(c -> c.getPackageName().matches(packages))
         .map(ClassPath.ClassInfo::load)
-        .filter(c -> InputPreProcessor.class.isAssignableFrom(c) || GraphVertex.class.isAssignableFrom(c))
+        .filter(c -> java.util.Arrays.stream(parents).anyMatch(parent -> parent.isAssignableFrom(c)))
         .filter(c -> !Modifier.isAbstract(c.getModifiers()))
         .map(Class::getSimpleName)
         .sorted()
