@@ -33,20 +33,21 @@ def load_model(
         channels_last: Whether the model takes and returns Keras's layout. By default it takes and
             returns the arrays that the Java network did.
         masks: Whether to add a (batch, time) mask input for each sequence input, after the data
-            inputs.
+            inputs. A network that only pools images, as a sentence CNN does, gets DL4J's mask for
+            each image.
         normalize: Whether a normalizer in the file becomes part of the model, which then takes
             raw features and, if the normalizer was fitted to labels too, returns raw labels.
         compile: Whether to carry over the loss, the updaters and their state. What cannot be
             carried over is named in one `TrainingWarning`.
         dl4j_version: The release that saved the file, such as `"1.0.0-beta7"`. Needed only if
-            the layout of a layer's weights depends on it and the file does not show it.
+            the result depends on it and the file does not show it.
 
     Raises:
         OSError: The file cannot be opened.
         UnsupportedError: Some layers have no converter. It lists them all.
         MissingFactError: `input_shape` or `dl4j_version` is needed.
-        ValueError: The file is damaged, contradicts itself, or is not a DL4J network. The two
-            errors above are subclasses of this one.
+        ValueError: The file is damaged, contradicts itself, is not a DL4J network, or meets a
+            fault of the release that saved it. The two errors above are subclasses of this one.
     """
     with open_archive(path) as archive:
         network = describe(archive.configuration())

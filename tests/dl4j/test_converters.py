@@ -11,6 +11,7 @@ import pytest
 from keras_prep import dl4j
 from keras_prep.dl4j.convert import registry
 from keras_prep.dl4j.convert.activations import ACTIVATIONS
+from keras_prep.dl4j.describe.quirks import Fault, Quirk
 from keras_prep.dl4j.layers.loss import KINDS
 from tests.dl4j.files import model_file, stack
 from tests.dl4j.recordings import FOLDER, quiet
@@ -98,10 +99,19 @@ def supported_classes():
     return f"{table}\n\nActivations: {code(ACTIVATIONS)}.\n\nLosses: {code(KINDS)}.\n"
 
 
-def test_the_docs_list_the_converters():
-    """Run with KERAS_PREP_WRITE_DOCS=1 to rewrite the table."""
+def differences(kind):
+    rows = (f"| {each.first} to {each.last} | {each.behaviour} |" for each in kind)
+    text = "\n".join(["| Releases | DL4J there |", "|---|---|", *rows])
+    return re.sub(r"\| (\S+) to \1 \|", r"| \1 |", text) + "\n"
+
+
+def test_the_docs_list_the_converters_and_the_differences_between_releases():
+    """Run with KERAS_PREP_WRITE_DOCS=1 to rewrite the tables."""
     page = PAGE.read_text()
     current = re.sub(r"\| DL4J class \|.*", lambda _: supported_classes(), page, flags=re.DOTALL)
+    tables = map(differences, (Quirk, Fault))
+    current, count = re.subn(r"\| Releases \|.*\n(\|.*\n)*", lambda _: next(tables), current)
+    assert count == 2
     if os.environ.get("KERAS_PREP_WRITE_DOCS"):
         PAGE.write_text(page := current)
     assert supported_classes() in page

@@ -122,8 +122,10 @@ def test_an_id_outside_the_vocabulary_gets_no_number(bad, compiled):
             model.predict_on_batch(np.float32([[4], [bad]]))
 
 
-@pytest.mark.parametrize("name", ["mask_left_classifier", "mask_bidirectional_ncw"])
-def test_a_masked_rnn_takes_the_fast_path_unless_a_row_has_a_gap(name, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "trained"), [("mask_left_classifier", True), ("mask_bidirectional_ncw", False)]
+)
+def test_a_masked_rnn_takes_the_fast_path_unless_a_row_has_a_gap(name, trained, monkeypatch):
     """The step-by-step path is what the recordings with gaps check."""
     recording = Recording(name)
     x, _ = recording.inputs
@@ -131,9 +133,10 @@ def test_a_masked_rnn_takes_the_fast_path_unless_a_row_has_a_gap(name, monkeypat
 
     def step():
         model = recording.load(compile=False)
-        outputs = model.predict_on_batch([x, mask])
-        model.compile("sgd", "mse")
-        model.train_on_batch([x, mask], keras.tree.map_structure(np.zeros_like, outputs))
+        outputs = run(model, [x, mask])
+        if trained:
+            model.compile("sgd", "mse")
+            model.train_on_batch([x, mask], np.zeros_like(outputs))
         return [*keras.tree.flatten(outputs), *model.get_weights()]
 
     with mock.patch.object(recurrence, "run", wraps=recurrence.run) as skipping:

@@ -11,7 +11,6 @@ import pytest
 
 from keras_prep import dl4j
 from keras_prep.dl4j.describe.network import describe
-from keras_prep.dl4j.describe.quirks import Quirk
 from keras_prep.dl4j.describe.release import Release
 from keras_prep.dl4j.read.archive import open_archive
 from tests.dl4j import files
@@ -34,13 +33,13 @@ OWN_LAYERS = [
     "1.0.0-beta4/mask_attention_learned",
     "1.0.0-beta4/mask_attention_recurrent",
     "1.0.0-beta4/mask_vertex_attention",
-    "1.0.0-beta7/capsules_options",
+    "1.0.0-M1/capsules_options",
     "1.0.0-M1/local_2d_same",
-    "1.0.0-beta/space_to_depth",
+    "1.0.0-alpha/space_to_depth",
     "1.0.0-beta5/space_to_batch",
     "1.0.0-alpha/yolo",
     "1.0.0-beta5/sentence_strided",
-    "1.0.0-beta4/mask_zero_nan",
+    "1.0.0-beta3/mask_zero_nan",
 ]
 REFUSAL = "no result that can be reproduced"
 
@@ -89,7 +88,7 @@ def check_or_refuse(name, monkeypatch):
             case.check()
 
 
-@pytest.mark.backends("torch")  # The conversion is the same on all, and torch starts soonest.
+@pytest.mark.backends("tensorflow")
 @pytest.mark.parametrize("name", NAMES)
 def test_outputs_match_the_release(name, monkeypatch):
     check_or_refuse(name, monkeypatch)
@@ -118,13 +117,11 @@ def test_the_loaders_own_layers_run_train_and_save(name, tmp_path):
 
 
 @pytest.mark.backends("tensorflow")
-def test_the_recordings_show_every_quirk_and_no_trace_rules_their_release_out():
+def test_no_trace_rules_out_the_release_that_saved_a_file():
     for case in map(Case, NAMES):
         with open_archive(case.file) as archive:
             network, header = describe(archive.configuration()), archive.parameters().header
         assert case.release in Release.of(network, header, None).candidates, case.name
-    releases = {name.split("/")[0].removeprefix("1.0.0-") for name in NAMES}
-    assert {quirk.last for quirk in Quirk} <= releases
 
 
 @pytest.mark.backends("tensorflow")

@@ -14,7 +14,7 @@ from keras_prep.dl4j.convert.signal import Signal, axis_order
 from keras_prep.dl4j.convert.weights import call_with_weights
 from keras_prep.dl4j.describe.config import Config
 from keras_prep.dl4j.describe.parameters import Parameter, parameters_of
-from keras_prep.dl4j.describe.quirks import Quirk
+from keras_prep.dl4j.describe.quirks import Difference, Fault, Quirk
 from keras_prep.dl4j.errors import MissingFactError
 from keras_prep.dl4j.layers.activations import floored_softmax
 from keras_prep.dl4j.layers.clear_steps import ClearSteps
@@ -72,13 +72,13 @@ class Node(Part):
         layer = SpareWeights([(key, array.shape) for key, array in weights.items()])
         return self.apply(layer, x, "spare", list(weights.values()))
 
-    def has(self, quirk: Quirk) -> bool:
+    def has(self, quirk: Difference) -> bool:
         """Whether the release that saved the network has a quirk."""
         return self.conversion.release.has(quirk)
 
-    def refuse(self, quirk: Quirk) -> None:
+    def refuse(self, fault: Fault) -> None:
         """Refuse the network if the release that saved it has a fault."""
-        self.conversion.release.refuse(quirk)
+        self.conversion.release.refuse(fault)
 
     def _add_slot(self, parameter: Parameter) -> Slot:
         named = replace(parameter, name=self.prefix + parameter.name)
@@ -122,7 +122,7 @@ class Node(Part):
     ) -> Tensor:
         """Like `apply`, on bare Keras tensors."""
         if any(each.name in self.conversion.unfit_masks for each in keras.tree.flatten(tensors)):
-            self.refuse(Quirk.UNSHRUNK_MASK)
+            self.refuse(Fault.UNSHRUNK_MASK)
         layer.name = self.conversion.names.claim(self.name, role or self.role)
         tensor = call_with_weights(layer, tensors, weights)
         if any(size is not None and size < 1 for size in tensor.shape):
@@ -213,7 +213,7 @@ class Node(Part):
         """The activation in a field, as an `activation=` argument for the tensor's last axis."""
         config = activations.activation_config(self.config, key)
         if config.kind.endswith("RReLU"):
-            self.refuse(Quirk.RRELU_IS_RELU)
+            self.refuse(Fault.RRELU_IS_RELU)
         leaky = config.kind == "leakyrelu" and self.config.kind in _WITH_SAVED_LEAK
         if leaky and self.has(Quirk.SAVED_LEAK):
             config = Config(config.kind, {"alpha": self.settings.number("leakyreluAlpha", 0)})
@@ -239,7 +239,7 @@ class Node(Part):
             return x
         if layer == "softmax":
             if x.rank > 2 and axis is None:
-                self.refuse(Quirk.FLAT_SOFTMAX)
+                self.refuse(Fault.FLAT_SOFTMAX)
             position = -1 if x.folded else x.axes.index(axis or x.rank - 1)
             options = self.scored_softmax() if position in (-1, len(x.axes) - 1) else {}
             layer = (

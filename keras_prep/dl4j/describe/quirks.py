@@ -7,10 +7,18 @@ installed, and no range starts or ends between 0.8.0 and 0.9.1.
 from enum import Enum
 
 
-class Quirk(Enum):
+class Difference(Enum):
     """The first and the last release with a behaviour, and what those releases do."""
 
-    # A loaded network follows these.
+    def __init__(self, first: str, last: str, behaviour: str) -> None:
+        self.first = first
+        self.last = last
+        self.behaviour = behaviour
+
+
+class Quirk(Difference):
+    """A difference that a loaded network follows."""
+
     NO_VISIBLE_BIAS = "0.5.0", "0.7.0", "stores no visible bias for an AutoEncoder"
     SAVED_LEAK = "0.5.0", "0.7.1", "takes a dense layer's leaky slope from `leakyreluAlpha`"
     MASK_ENDS_AT_RNN = "0.5.0", "0.7.2", "applies a mask only before the first recurrent layer"
@@ -27,8 +35,10 @@ class Quirk(Enum):
     OLD_1D_KERNEL = "0.5.0", "beta7", "stores 1D kernels with the channels first"
     ROW_MAJOR_PATCHES = "0.5.0", "beta7", "numbers the windows of a LocallyConnected2D row by row"
 
-    # These are faults with no meaningful result, or one that depends on the hardware. A network
-    # that meets one is refused.
+
+class Fault(Difference):
+    """A difference whose result is meaningless or depends on the hardware, and is refused."""
+
     RRELU_IS_RELU = "0.7.2", "0.7.2", "trains RReLU with a slope but predicts without one"
     RESHAPE_BY_MEMORY = "0.9.0", "0.9.1", "reshapes in whichever order the array lies in memory"
     UNSHRUNK_MASK = "0.5.0", "beta", "leaves a mask at its old length when a window shortens time"
@@ -48,8 +58,3 @@ class Quirk(Enum):
     UNSURE_SAME_DILATION = "beta4", "beta5", "pads a dilated Same convolution wrongly with oneDNN"
     UNSURE_POOL_DILATION = "beta4", "beta7", "ignores a pooling layer's dilation with oneDNN"
     UNSURE_STEP_NORM = "beta6", "beta7", "mixes up a sequence's values in oneDNN's normalization"
-
-    def __init__(self, first: str, last: str, behaviour: str) -> None:
-        self.first = first
-        self.last = last
-        self.behaviour = behaviour

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from keras_prep.dl4j.describe.config import Config
 from keras_prep.dl4j.describe.network import Network
-from keras_prep.dl4j.describe.quirks import Quirk
+from keras_prep.dl4j.describe.quirks import Difference, Fault
 from keras_prep.dl4j.errors import MissingFactError
 from keras_prep.dl4j.read.arrays import Header
 
@@ -61,14 +61,14 @@ class Release:
             )
         return cls((_full_name(str(stated)),))
 
-    def has(self, quirk: Quirk) -> bool:
+    def has(self, quirk: Difference) -> bool:
         """Whether the release that wrote the file has a quirk. Asks if that is unknown."""
         return self._is_among(_between(quirk.first, quirk.last), _sentence(quirk))
 
-    def refuse(self, quirk: Quirk) -> None:
+    def refuse(self, fault: Fault) -> None:
         """Raise a `ValueError` if the release that wrote the file has a fault."""
-        if self.has(quirk):
-            raise ValueError(f"It has no result that can be reproduced: {_sentence(quirk)}.")
+        if self.has(fault):
+            raise ValueError(f"It has no result that can be reproduced: {_sentence(fault)}.")
 
     def is_before(self, release: str, change: str) -> bool:
         """Whether the file predates the release that made `change`. Asks if that is unknown."""
@@ -126,7 +126,7 @@ def _between(first: str, last: str) -> tuple[str, ...]:
     return RELEASES[RELEASES.index(_full_name(first)) : RELEASES.index(_full_name(last)) + 1]
 
 
-def _sentence(quirk: Quirk) -> str:
+def _sentence(quirk: Difference) -> str:
     first, last = _full_name(quirk.first), _full_name(quirk.last)
     span = (
         last if first == last else f"up to {last}" if first == RELEASES[0] else f"{first} to {last}"

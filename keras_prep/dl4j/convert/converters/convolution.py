@@ -15,7 +15,7 @@ from keras_prep.dl4j.convert.registry import built_in
 from keras_prep.dl4j.convert.signal import Signal
 from keras_prep.dl4j.convert.weights import pick
 from keras_prep.dl4j.describe.layouts import Window, channel_axis, spatial_rank
-from keras_prep.dl4j.describe.quirks import Quirk
+from keras_prep.dl4j.describe.quirks import Fault, Quirk
 from keras_prep.dl4j.layers.patches import Patches
 from keras_prep.dl4j.read.arrays import Array
 
@@ -33,7 +33,7 @@ def convolution(node: Node, x: Signal) -> Signal:
     window, weights = Window.of(node.config), pick(node.parameters(), "kernel", "bias")
     arguments = {"filters": node.config.size("nout"), "kernel_regularizer": node.regularizer()}
     if window.rank < 3 and window.dilated and window.mode == "same":
-        node.refuse(Quirk.UNSURE_SAME_DILATION)
+        node.refuse(Fault.UNSURE_SAME_DILATION)
     return _convolve(node, x, window, f"Conv{window.rank}D", weights, arguments)
 
 
@@ -66,7 +66,7 @@ def deconvolution(node: Node, x: Signal) -> Signal:
     """`Conv2DTranspose`, `Conv3DTranspose`"""
     window, weights = Window.of(node.config), pick(node.parameters(), "kernel", "bias")
     if window.mode == "same" and max(window.strides) > 1:
-        node.refuse(Quirk.SHIFTED_DECONVOLUTION)
+        node.refuse(Fault.SHIFTED_DECONVOLUTION)
 
     # Keras would add cells where a stride exceeds the kernel, and ONNX export gets those wrong.
     # "same" needs them, so there they come from one more input cell, of zeros.
@@ -167,7 +167,7 @@ def locally_connected(node: Node, x: Signal) -> Signal:
     """our `Patches`, and `EinsumDense`"""
     config, weights = node.config, pick(node.parameters(), "kernel", "bias")
     if len(weights) > 1:
-        node.refuse(Quirk.MISPLACED_BIAS)
+        node.refuse(Fault.MISPLACED_BIAS)
     rank, filters = spatial_rank(config), config.size("nout")
     axis, sizes = channel_axis(config, rank + 2), config.integers("inputSize", rank, minimum=1)
     x = node.channels_last(x, rank + 2, axis, config.size("nin"))

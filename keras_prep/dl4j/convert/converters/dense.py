@@ -13,7 +13,7 @@ from keras_prep.dl4j.convert.signal import Signal, axis_order
 from keras_prep.dl4j.convert.weights import pick
 from keras_prep.dl4j.describe.layouts import channel_axis, spatial_rank
 from keras_prep.dl4j.describe.parameters import parameters_of
-from keras_prep.dl4j.describe.quirks import Quirk
+from keras_prep.dl4j.describe.quirks import Fault
 from keras_prep.dl4j.layers.bias import Bias
 from keras_prep.dl4j.layers.class_centres import ClassCentres
 from keras_prep.dl4j.layers.expect_ids import ExpectIds
@@ -185,7 +185,7 @@ def prelu(node: Node, x: Signal) -> Signal:
         config.reject("sharedAxes", "a list of the input's axes")
     (described,) = parameters_of(config, node.conversion.release)
     if sum(size > 1 for size in described.shape) > 1:
-        node.refuse(Quirk.MIXED_UP_SLOPES)
+        node.refuse(Fault.MIXED_UP_SLOPES)
     x = node.arrange(x, x.axes)
     x = node.expect(x, tuple(None if axis in shared else size for axis, size in sizes.items()))
     slopes = node.load(replace(described, axes=tuple(axis - 1 for axis in x.axes[1:])))

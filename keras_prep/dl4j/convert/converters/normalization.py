@@ -8,7 +8,7 @@ from keras_prep.dl4j.convert.registry import built_in
 from keras_prep.dl4j.convert.signal import Signal
 from keras_prep.dl4j.convert.weights import pick
 from keras_prep.dl4j.describe.layouts import MAX_WINDOW, channel_axis
-from keras_prep.dl4j.describe.quirks import Quirk
+from keras_prep.dl4j.describe.quirks import Fault
 from keras_prep.dl4j.layers.local_response_normalization import LocalResponseNormalization
 
 
@@ -19,7 +19,7 @@ def batch_normalization(node: Node, x: Signal) -> Signal:
     size, locked = config.size("nout"), config.flag("lockGammaBeta", False)
     vertex = node.conversion.network.vertex(node.name)
     if x.folded and vertex is not None and vertex.preprocessor is not None:
-        node.refuse(Quirk.UNSURE_STEP_NORM)
+        node.refuse(Fault.UNSURE_STEP_NORM)
     if x.rank == 2:
         x = node.rows(x, size)
     elif x.rank == 3 and channel_axis(config, 3) == 1:

@@ -10,7 +10,7 @@ from keras_prep.dl4j.convert.node import Node
 from keras_prep.dl4j.convert.registry import built_in
 from keras_prep.dl4j.convert.signal import Signal
 from keras_prep.dl4j.describe.layouts import Window, channel_axis
-from keras_prep.dl4j.describe.quirks import Quirk
+from keras_prep.dl4j.describe.quirks import Fault, Quirk
 from keras_prep.dl4j.layers.expect_whole_strides import ExpectWholeStrides
 from keras_prep.dl4j.layers.global_pooling import GlobalPooling
 from keras_prep.dl4j.layers.image_mask_pooling import ImageMaskPooling
@@ -36,7 +36,7 @@ def subsampling(node: Node, x: Signal) -> Signal:
     mode = _MODES[config.choice("poolingType", ("MAX", "AVG", "PNORM")[: 2 + (window.rank < 3)])]
     padded = window.mode == "same" or any(window.padding)
     if window.dilated and window.rank < 3 and mode != "pnorm":
-        node.refuse(Quirk.UNSURE_POOL_DILATION)
+        node.refuse(Fault.UNSURE_POOL_DILATION)
     if mode == "average" and padded and _counts_padding(node, window):
         mode = "padded_average"
     x = given = check_strides(node, x, window)
@@ -51,7 +51,7 @@ def _counts_padding(node: Node, window: Window) -> bool:
     if window.rank == 3:
         return window.mode == "valid" and node.has(Quirk.PADDED_3D_AVERAGE)
     if counts := node.config.flag("avgPoolIncludePadInDivisor", True):
-        node.refuse(Quirk.UNSURE_AVERAGE)
+        node.refuse(Fault.UNSURE_AVERAGE)
     return counts
 
 
@@ -81,7 +81,7 @@ def shrink_mask(node: Node, given: Signal, x: Signal, window: Window) -> Signal:
         if window.rank == 1:
             x = x.with_mask(node.call(_pooling_layer("max", window), x.mask, "mask"))
             lost = window.extent[0] - 1 - 2 * window.padding[0]
-            if (lost or window.strides != (1,)) and node.has(Quirk.UNSHRUNK_MASK):
+            if (lost or window.strides != (1,)) and node.has(Fault.UNSHRUNK_MASK):
                 node.conversion.unfit_masks.add(x.mask.name)
         elif len(x.mask.shape) == 4:
             padding = _padding(window)

@@ -11,7 +11,7 @@ from keras_prep.dl4j.convert.registry import built_in
 from keras_prep.dl4j.convert.signal import Signal
 from keras_prep.dl4j.describe.config import Config
 from keras_prep.dl4j.describe.layouts import channel_axis, spatial_rank
-from keras_prep.dl4j.describe.quirks import Quirk
+from keras_prep.dl4j.describe.quirks import Fault
 from keras_prep.dl4j.layers.fold_blocks import FoldBlocks
 
 
@@ -76,7 +76,7 @@ def space_to_batch(node: Node, x: Signal) -> Signal:
     """`ZeroPadding2D`, and our `FoldBlocks`"""
     config = node.config
     x = node.dropout(node.channels_last(x, 4, channel_axis(config, 4)))
-    node.refuse(Quirk.MIXED_UP_BLOCKS)
+    node.refuse(Fault.MIXED_UP_BLOCKS)
     sides = config.fields.get("padding")
     if not isinstance(sides, list) or len(sides) != 2:
         config.reject("padding", "two pairs of integers")

@@ -13,7 +13,7 @@ from keras_prep.dl4j.convert.converters.wrappers import last_step
 from keras_prep.dl4j.convert.node import Node
 from keras_prep.dl4j.convert.registry import built_in
 from keras_prep.dl4j.convert.signal import Signal, axis_order
-from keras_prep.dl4j.describe.quirks import Quirk
+from keras_prep.dl4j.describe.quirks import Fault, Quirk
 from keras_prep.dl4j.layers.attach_mask import AttachMask
 from keras_prep.dl4j.layers.drop_mask import DropMask
 from keras_prep.dl4j.layers.reshape_batch import ReshapeBatch
@@ -127,7 +127,7 @@ def _rescale(node: Node, x: Signal, factor: float, offset: float) -> Signal:
         vertex = network.vertex(vertex.sources[0])
         kinds = {part.kind for part in vertex.parts()} if vertex else set()
     if "ConvolutionLayer" in kinds:
-        node.refuse(Quirk.MIXED_UP_SCALING)
+        node.refuse(Fault.MIXED_UP_SCALING)
     return node.apply(keras.layers.Rescaling(factor, offset), x)
 
 
@@ -141,7 +141,7 @@ def l2_normalize(node: Node, x: Signal) -> Signal:
         config.reject("dimension", "a list of axes other than the batch axis")
     axes = [axis + x.rank if axis < 0 else axis for axis in given]
     if 0 < len(set(axes)) < x.rank - 1:
-        node.refuse(Quirk.MISPLACED_NORMS)
+        node.refuse(Fault.MISPLACED_NORMS)
     positions = [_position(x, axis) for axis in axes] or None
     return node.apply(layers.L2Normalize(positions, config.number("eps", 1e-8)), x)
 
@@ -162,7 +162,7 @@ def reshape_vertex(node: Node, x: Signal) -> Signal:
     if len(shape) < 2 or 0 in shape or shape.count(-1) > 1:
         config.reject("newShape", "two or more sizes, at most one of them -1")
     if x.rank < 4 and not config.has("reshapeOrder"):
-        node.refuse(Quirk.RESHAPE_BY_MEMORY)
+        node.refuse(Fault.RESHAPE_BY_MEMORY)
     x = node.arrange(x)
     same_rows = math.prod(size or 0 for size in x.shape[1:]) == math.prod(shape[1:])
     if order == "C" and same_rows:
