@@ -14,6 +14,7 @@ import pytest
 from keras import layers
 
 from keras_prep import MaskZero, cli, dl4j
+from tests.dl4j.files import entries_of
 from tests.dl4j.recordings import Recording
 from tests.support import assert_close, random
 
@@ -70,7 +71,7 @@ def test_convert_writes_the_network(run):
     converted, loaded = keras.saving.load_model("net.keras"), dl4j.load_model("net.zip")
     x = random(2, *loaded.inputs[0].shape[1:])
     assert_close(converted(x), loaded(x))
-    assert isinstance(converted.optimizer, keras.optimizers.Adam)
+    assert_close(converted.optimizer.variables, loaded.optimizer.variables, 0)
 
 
 def test_convert_passes_on_its_options(run, monkeypatch):
@@ -88,6 +89,22 @@ def test_convert_passes_on_its_options(run, monkeypatch):
         "dl4j_version": "1.0.0-beta7",
         "input_shape": [(3, None), (5,)],
     }
+
+
+def test_convert_goes_back_to_the_file_that_it_came_from(run):
+    assert run("convert", "net.zip", "net.keras", "--channels-last")[0] == 0
+    status, out, err = run("convert", "net.keras", "back.zip")
+    assert (status, "restoreMultiLayerNetwork" in out, err) == (0, True, "")
+    assert entries_of("back.zip") == entries_of("net.zip")
+
+
+def test_convert_writes_a_keras_model_for_dl4j_or_says_why_not(run):
+    assert run("convert", save(layers.LSTM(3)), "model.zip")[0] == 0
+    assert dl4j.inspect_model("model.zip").parameters == 96
+    status, _, err = run("convert", save(layers.GRU(3, name="gru")), "model.zip", "--force")
+    assert (status, "'gru'" in err, "ONNX" in err) == (2, True, True)
+    assert dl4j.inspect_model("model.zip").parameters == 96
+    assert files() == ["model.keras", "model.zip", "net.zip"]
 
 
 def test_convert_overwrites_only_with_force(run):
@@ -200,9 +217,10 @@ def test_verify_reads_what_the_java_lines_of_the_docs_wrote(run):
     assert run(*arguments, "--no-normalize")[0] == 1
 
 
-def test_the_oracle_runs_the_java_lines_of_the_docs():
+@pytest.mark.parametrize("name", ["command-line.md", "saving-dl4j.md"])
+def test_the_oracle_runs_the_java_lines_of_the_docs(name):
     source = (ORACLE / "src/main/java/oracle/saved/DocsExamples.java").read_text()
-    page = (ORACLE.parents[1] / "docs" / "command-line.md").read_text()
+    page = (ORACLE.parents[1] / "docs" / name).read_text()
     (lines,) = re.findall(r"(?ms)^```java\n(.*?)^```", page)
     assert textwrap.indent(lines, 8 * " ") in source
 
@@ -318,6 +336,8 @@ def test_a_missing_fact_names_its_flag(run, monkeypatch):
         ("convert net.zip out.keras --import no_such_module", "Cannot import no_such_module"),
         ("convert net.zip out.keras --masks", "error: --masks is for sequences"),
         ("convert net.zip out.keras --input-shape 3 --input-shape 3", "--input-shape should"),
+        ("convert text.keras out.zip", "not a .keras file"),
+        ("convert dl4j.keras out.zip --masks", "the options are --force"),
         ("convert input_shape.zip out.keras", "input_shape.zip"),
         ("inspect folder.keras", "folder.keras"),
         ("inspect text.keras", "zip"),

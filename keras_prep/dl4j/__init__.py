@@ -1,4 +1,4 @@
-"""Load networks that Deeplearning4j saved, as Keras models.
+"""Load networks that Deeplearning4j saved, as Keras models, and save Keras models for it.
 
 A file goes through three stages: `read` unpacks the archive, `describe` makes one description of
 the network from any version's JSON, and `convert` builds the model. `layers` holds the Keras
@@ -11,7 +11,12 @@ from keras_prep.dl4j.convert.signal import Signal
 from keras_prep.dl4j.convert.takes import InputLayout
 from keras_prep.dl4j.decoder import load_decoder
 from keras_prep.dl4j.describe.config import Config
-from keras_prep.dl4j.errors import MissingFactError, TrainingWarning, UnsupportedError
+from keras_prep.dl4j.errors import (
+    MissingFactError,
+    TrainingWarning,
+    UnsupportedError,
+    UnwritableError,
+)
 from keras_prep.dl4j.loader import load_model
 from keras_prep.dl4j.report import ModelReport, inspect_model
 from keras_prep.dl4j.saver import save_model
@@ -25,6 +30,7 @@ __all__ = [
     "Signal",
     "TrainingWarning",
     "UnsupportedError",
+    "UnwritableError",
     "converter",
     "inspect_model",
     "load_decoder",

@@ -1,6 +1,7 @@
-"""What the loader raises and warns."""
+"""What the loader and the writer raise and warn."""
 
-from collections.abc import Iterator, Sequence
+import reprlib
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -32,6 +33,33 @@ class UnsupportedError(ValueError):
         )
 
 
+class Unwritable(NamedTuple):
+    """A part of a Keras model that DL4J cannot compute the same way."""
+
+    name: str
+    keras_class: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.name!r} ({printable(self.keras_class)}): {printable(self.reason)}."
+
+
+class UnwritableError(ValueError):
+    """DL4J cannot compute the model the same way. `unwritable` lists all the parts at fault."""
+
+    def __init__(self, unwritable: Sequence[Unwritable]) -> None:
+        super().__init__(unwritable)
+        self.unwritable = tuple(unwritable)
+
+    def __str__(self) -> str:
+        listing = "".join(f"\n  {part}" for part in self.unwritable)
+        return (
+            f"DL4J cannot compute these parts of the model the same way:{listing}\n"
+            "To run the model on the JVM as it is, use ONNX Runtime on the file from "
+            'model.export("model.onnx", format="onnx").'
+        )
+
+
 class MissingFactError(ValueError):
     """The file leaves something open. `argument` names the argument that settles it."""
 
@@ -44,7 +72,15 @@ class MissingFactError(ValueError):
 
 
 class TrainingWarning(UserWarning):
-    """The loaded model predicts as DL4J did, but will not train exactly as it did."""
+    """The network predicts the same in Keras and in DL4J, but will not train exactly the same."""
+
+
+def listed(notes: Mapping[str, Sequence[str]]) -> str:
+    """The lines of a `TrainingWarning`: each difference, with the layers that it concerns."""
+    return "".join(
+        f"\n  {printable(text)}" + (f": {reprlib.repr(layers)[1:-1]}" if layers else "")
+        for text, layers in notes.items()
+    )
 
 
 @contextmanager

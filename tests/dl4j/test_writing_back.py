@@ -36,8 +36,8 @@ def without_state(entries):
 @pytest.mark.parametrize("name", names())
 def test_every_recorded_network_goes_back_byte_for_byte(name, path):
     recording = Recording(name)
-    dl4j.save_model(recording.load(compile=False), path)
-    assert entries_of(path) == without_state(entries_of(recording.path))
+    dl4j.save_model(recording.load(), path)
+    assert entries_of(path) == entries_of(recording.path)
 
 
 @pytest.mark.parametrize(
@@ -65,6 +65,20 @@ def test_new_weights_go_back_under_the_old_configuration(name, path):
     )
     recording.path = path
     assert_close(recording.load(compile=False).get_weights(), model.get_weights(), 1e-6)
+
+
+@pytest.mark.parametrize("name", ["updater_adam", "updater_adabelief"])
+def test_progress_in_keras_goes_back(name, path):
+    recording = Recording(name)
+    model, before = recording.load(), json.loads(entries_of(recording.path)["configuration.json"])
+    model.train_on_batch(recording.inputs, recording.outputs[0][::-1])
+    dl4j.save_model(through_keras_file(model, path.parent), path)
+    after = json.loads(entries_of(path)["configuration.json"])
+    assert after["iterationCount"] == before["iterationCount"] + 1
+    if name == "updater_adabelief":  # with which DL4J opens a file only if that has no state
+        assert "updaterState.bin" not in entries_of(path)
+    else:
+        assert_close(dl4j.load_model(path).optimizer.variables, model.optimizer.variables, 0)
 
 
 @once

@@ -131,7 +131,19 @@ def sequence_to_flatten(config: Config, after: Need) -> Need:
 
 
 def one_step(config: Config, after: Need) -> Need:
+    if after is not None and len(after.shape) == 2:
+        return InputLayout((after.shape[channel_axis(config, 3) - 1],))
     return InputLayout((_channels(after),))
+
+
+def permuted(config: Config, after: Need) -> Need:
+    order = [axis for axis in config.integers("permutationIndices") if axis]
+    if after is not None and after.any_rank:
+        after = InputLayout.with_channels(len(order) + 1, 1, after.channels)
+    if after is None or sorted(order) != list(range(1, len(after.shape) + 1)):
+        return None
+    shape = tuple(size for _, size in sorted(zip(order, after.shape, strict=True)))
+    return InputLayout(shape, after.channel_axis and order[after.channel_axis - 1])
 
 
 def image(config: Config, after: Need) -> Need:

@@ -1,6 +1,5 @@
 """Compiling a loaded model, and saying what did not carry over."""
 
-import reprlib
 from typing import Any
 
 import keras
@@ -10,12 +9,12 @@ from keras_prep.dl4j.convert.differences import note_differences, note_window_di
 from keras_prep.dl4j.convert.losses import keras_loss
 from keras_prep.dl4j.convert.optimizers import keras_optimizer, resume
 from keras_prep.dl4j.convert.signal import Signal
+from keras_prep.dl4j.errors import listed
 from keras_prep.dl4j.layers.class_centres import ClassCentres
 from keras_prep.dl4j.read.archive import Archive
 from keras_prep.dl4j.training.model import DL4JModel
 from keras_prep.dl4j.training.summing_model import SummingModel
 from keras_prep.dl4j.training.windows import Windows
-from keras_prep.text import printable
 
 
 def compile_model(
@@ -33,11 +32,8 @@ def compile_model(
     except ValueError as error:
         advice = "Pass compile=False to load the network without its training settings."
         raise ValueError(f"{error} {advice}") from error
-    lines = [
-        f"\n  {printable(text)}" + (f": {reprlib.repr(layers)[1:-1]}" if layers else "")
-        for text, layers in conversion.notes.items()
-    ]
-    return model, "Training will differ from DL4J's:" + "".join(lines) if lines else None
+    lines = listed(conversion.notes)
+    return model, f"Training will differ from DL4J's:{lines}" if lines else None
 
 
 def _compiled(model: keras.Model, assembly: Assembly, archive: Archive, loss: Any) -> keras.Model:

@@ -37,24 +37,24 @@ def progress_of(model: keras.Model) -> Progress | None:
     if optimizer is None:
         return None
     to_numpy = keras.ops.convert_to_numpy
-    parts = [parameter.to_dl4j(to_numpy(each)) for parameter, each in _stretches(optimizer)]
+    parts = [parameter.to_dl4j(to_numpy(each)) for parameter, each in stretches(optimizer)]
     state = np.concatenate(parts) if parts else np.zeros(0, "float32")
     return Progress(state, int(to_numpy(optimizer.iterations)), int(to_numpy(optimizer.epochs)))
 
 
 def state_size(optimizer: DL4JOptimizer) -> int:
-    return sum(parameter.size for parameter, _ in _stretches(optimizer))
+    return sum(parameter.size for parameter, _ in stretches(optimizer))
 
 
 def read_state(optimizer: DL4JOptimizer, stored: Parameters) -> None:
     """Fill a built optimizer from a flat array of `state_size` values."""
-    for parameter, variable in _stretches(optimizer):
+    for parameter, variable in stretches(optimizer):
         values = stored.take(parameter.shape, parameter.order, variable.dtype)
         variable.assign(parameter.to_keras(values))
     stored.expect_end()
 
 
-def _stretches(optimizer: DL4JOptimizer) -> Iterator[tuple[Parameter, keras.Variable]]:
+def stretches(optimizer: DL4JOptimizer) -> Iterator[tuple[Parameter, keras.Variable]]:
     """In the flat order. A block holds its first array for all its parameters, then its second."""
     blocks = defaultdict(list)
     for rule, state in zip(optimizer.rules, optimizer.state, strict=True):

@@ -5,9 +5,10 @@ import struct
 import zipfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
+from keras import ops
 
 from keras_prep.dl4j.read.arrays import CHUNK_ELEMENTS, COUNT_FORMATS, DATA_TYPES, Array
 from keras_prep.dl4j.write.draft import draft_of
@@ -33,6 +34,13 @@ class Vector:
 
     count: int
     pieces: Iterable[Array]
+
+
+def values_of(weight: Any) -> Array:
+    """A weight as an array. Straight from a variable, TensorFlow would copy it twice."""
+    if isinstance(weight, np.ndarray):
+        return weight
+    return np.asarray(ops.convert_to_numpy(ops.stop_gradient(weight)))
 
 
 def write_archive(

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -10,15 +11,17 @@ from typing import Any
 
 import keras
 import numpy as np
-from keras import ops
 
 from keras_prep.dl4j.convert.conversion import Conversion, flat_values
 from keras_prep.dl4j.describe.parameters import Parameter
 from keras_prep.dl4j.layers.dl4j_input import DL4JInput, Origin
 from keras_prep.dl4j.read.archive import Archive
 from keras_prep.dl4j.read.arrays import Array
-from keras_prep.dl4j.write.archive import Format, Vector
+from keras_prep.dl4j.training.state import dl4j_optimizer, state_size, stretches
+from keras_prep.dl4j.write.archive import Format, Vector, values_of
 from keras_prep.dl4j.write.structure import is_unchanged, structure_of
+
+_CONFIGURATION = "configuration.json"
 
 
 def remember(model: keras.Model, conversion: Conversion, archive: Archive) -> None:
@@ -42,6 +45,7 @@ def remember(model: keras.Model, conversion: Conversion, archive: Archive) -> No
     facts = {
         "entries": {name: base64.b64encode(data).decode() for name, data in entries.items()},
         "lost": lost,
+        "had_state": "updaterState.bin" in archive,
         "kind": conversion.network.kind,
         "format": asdict(format),
         "structure": structure_of(model),
@@ -96,7 +100,28 @@ class Original:
         slots = [(_parameter(fields), name, index) for fields, name, index in facts["slots"]]
         count = sum(parameter.size for parameter, _, _ in slots)
         vector = b"" if "noParams.marker" in stored else Vector(count, self._pieces(slots))
-        return {**stored, "coefficients.bin": vector}
+        return {**stored, "coefficients.bin": vector, **self._progress(stored[_CONFIGURATION])}
+
+    def _progress(self, configuration: bytes) -> dict[str, bytes | Vector]:
+        """The entries that say how far training has come, if the model has DL4J's optimizer."""
+        optimizer = dl4j_optimizer(self._model)
+        if optimizer is None:
+            return {}
+        counted = configuration
+        for key, variable in (("iteration", optimizer.iterations), ("epoch", optimizer.epochs)):
+            # In the text, so that all else stays byte for byte what that release wrote.
+            pattern = rb'("%bCount"\s*:\s*)(\d+)' % key.encode()
+            count = int(values_of(variable))
+            if count not in map(int, (match[2] for match in re.finditer(pattern, counted))):
+                counted = re.sub(pattern, rb"\g<1>%d" % count, counted)
+        entries: dict[str, bytes | Vector] = {_CONFIGURATION: counted}
+        trained = int(values_of(optimizer.iterations)) > 0
+        # M2.1 cannot make this updater, so it would not open a file that has a state.
+        trained &= all(rule.updater != "AdaBelief" for rule in optimizer.rules)
+        if (size := state_size(optimizer)) and (self._facts["had_state"] or trained):
+            pieces = (p.in_dl4j_order(values_of(v)) for p, v in stretches(optimizer))
+            entries["updaterState.bin"] = Vector(size, pieces)
+        return entries
 
     def _pieces(self, slots: list[tuple[Parameter, str | None, int]]) -> Iterator[Array]:
         for number, (parameter, name, index) in enumerate(slots):
@@ -113,7 +138,7 @@ class Original:
 
 
 def _piece(parameter: Parameter, layer: keras.Layer, index: int, stored: Array | None) -> Array:
-    array = ops.convert_to_numpy(layer.weights[index])
+    array = values_of(layer.weights[index])
     if parameter.dilation and np.count_nonzero(array) > np.count_nonzero(parameter.to_dl4j(array)):
         raise ValueError(
             f"Training has filled the gaps in the dilated kernel of {layer.name!r}, which the "
@@ -129,7 +154,7 @@ def _holds(variable: Any, dtype: np.dtype[Any]) -> bool:
 
 
 def _digest(variable: keras.Variable) -> str:
-    return hashlib.sha256(ops.convert_to_numpy(variable).tobytes()).hexdigest()
+    return hashlib.sha256(values_of(variable).tobytes()).hexdigest()
 
 
 def _parameter(fields: dict[str, Any]) -> Parameter:

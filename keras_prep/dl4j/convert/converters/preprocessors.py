@@ -154,7 +154,7 @@ def composable(node: Node, x: Signal) -> Signal:
     return x
 
 
-@built_in("PermutePreprocessor", input_layout=takes.anything)
+@built_in("PermutePreprocessor", input_layout=takes.permuted)
 def permute(node: Node, x: Signal) -> Signal:
     """`Permute`, where a later layer needs it"""
     order = node.config.integers("permutationIndices")

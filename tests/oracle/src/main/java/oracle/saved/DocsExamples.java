@@ -16,8 +16,16 @@ import org.nd4j.linalg.factory.Nd4j;
 public final class DocsExamples {
     public static void main(String[] args) throws IOException {
         Nd4j.getRandom().setSeed(1);
-        record(Nd4j.randn(java.util.Arrays.stream(args).mapToLong(Long::parseLong).toArray()));
+        INDArray features = Nd4j.randn(java.util.Arrays.stream(args).mapToLong(Long::parseLong).toArray());
+        System.out.println(predict(features.dup()).shapeInfoToString());
+        record(features);
         System.exit(0);
+    }
+
+    private static INDArray predict(INDArray features) throws IOException {
+        MultiLayerNetwork network = ModelSerializer.restoreMultiLayerNetwork(new File("model.zip"));
+        INDArray probabilities = network.output(features);
+        return probabilities;
     }
 
     private static void record(INDArray features) throws IOException {

@@ -1,0 +1,122 @@
+"""The network that is being written."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import keras
+
+from keras_prep.dl4j.write.flow import Flow, Json, Refusal, java
+from keras_prep.typing import Shape
+
+
+@dataclass
+class Vertex:
+    """A layer, with its preprocessors and its weights by their keys, or a graph vertex."""
+
+    config: Json
+    sources: tuple[str, ...]
+    preprocessors: tuple[Json, ...] = ()
+    weights: Mapping[str, Any] = field(default_factory=dict)
+    frozen: bool = False
+    helper: bool = False  # it stands for no Keras layer of its own
+    needs_gradient: bool = False  # it, or something before it, acts differently in training
+
+    @property
+    def is_layer(self) -> bool:
+        return ".layers." in self.config["@class"]
+
+
+@dataclass
+class Scope:
+    """The current layer, and what the layers around it have settled for it."""
+
+    name: str = ""
+    frozen: bool = False
+    exact: bool = False  # inside a MaskZero
+    training: bool | None = None
+
+
+class Builder:
+    """Collects vertices. Those that no output needs are dropped later, so a spare one is free."""
+
+    def __init__(self) -> None:
+        self.inputs: dict[str, Flow] = {}
+        self.vertices: dict[str, Vertex] = {}
+        self.notes: dict[str, list[str]] = {}
+        self.gap_sensitive: list[str] = []  # the layers that need the real steps side by side
+        self.scope = Scope()
+        self._made: dict[Any, Any] = {}
+
+    def note(self, text: str) -> None:
+        """Record a training setting of the current layer that does not carry over."""
+        names = self.notes.setdefault(text, [])
+        if self.scope.name not in ("", *names):
+            names.append(self.scope.name)
+
+    def once(self, key: Any, make: Callable[[], Any]) -> Any:
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
+    def layer(
+        self,
+        config: Json,
+        x: Flow,
+        weights: Mapping[str, Any] | None = None,
+        *,
+        shape: Shape | None = None,
+        role: str | None = None,
+        frozen: bool = False,
+    ) -> Flow:
+        """Add a layer. One that has a `role` is a helper, and gets it as a suffix to its name."""
+        frozen = bool(weights) and (frozen or self.scope.frozen)
+        vertex = Vertex(config, (x.vertex,), x.pending, weights or {}, frozen, role is not None)
+        return self._add(vertex, [x], shape, role)
+
+    def vertex(
+        self, config: Json, *inputs: Flow, shape: Shape | None = None, role: str | None = None
+    ) -> Flow:
+        """Add a graph vertex. As for `layer`, the axes stay in their order if the rank stays."""
+        return self._add(Vertex(config, tuple(map(self.settle, inputs))), inputs, shape, role)
+
+    def needs_gradient(self, x: Flow) -> bool:
+        return x.vertex in self.vertices and self.vertices[x.vertex].needs_gradient
+
+    def settle(self, x: Flow) -> str:
+        """The name of a vertex that has applied the pending preprocessors."""
+        if not x.pending:
+            return x.vertex
+        config = java("graph.PreprocessorVertex", preProcessor=composed(x.pending))
+        vertex = Vertex(config, (x.vertex,))
+        return str(self.once(repr(vertex), lambda: self._add(vertex, [x], None, "layout").vertex))
+
+    def _add(
+        self, vertex: Vertex, inputs: Sequence[Flow], shape: Shape | None, role: str | None
+    ) -> Flow:
+        for x in inputs:
+            if x.obstacle:
+                raise Refusal(x.obstacle)
+        trains = (vertex.weights and not vertex.frozen) or "idropout" in vertex.config
+        vertex.needs_gradient = trains or any(map(self.needs_gradient, inputs))
+        name = base = self.scope.name if role is None else f"{self.scope.name}_{role}"
+        number = 1
+        while name in self.vertices or name in self.inputs:
+            number += 1
+            name = f"{base}_{number}"
+        self.vertices[name], first = vertex, inputs[0]
+        shape = tuple(shape or first.shape)
+        axes = first.axes if len(shape) == first.rank else tuple(range(len(shape)))
+        return Flow(name, shape, axes, batches=first.batches)
+
+
+def composed(preprocessors: Sequence[Json]) -> Json | None:
+    # Alone, the one that unfolds time throws on the gradient of a single step.
+    if len(preprocessors) < 2 and "FeedForwardToRnn" not in repr(preprocessors):
+        return preprocessors[0] if preprocessors else None
+    return java("preprocessor.ComposableInputPreProcessor", inputPreProcessors=list(preprocessors))
+
+
+def weights_of(layer: keras.Layer, *keys: str) -> dict[str, Any]:
+    """Those of the named weights that a layer has. A kernel includes what LoRA has added."""
+    return {key: value for key in keys if (value := getattr(layer, key, None)) is not None}
