@@ -9,7 +9,7 @@ import keras
 from keras import tree
 
 from keras_prep.dl4j.errors import TrainingWarning, Unwritable, UnwritableError, listed
-from keras_prep.dl4j.write.archive import Format, write_archive
+from keras_prep.dl4j.write.archive import Format, Vector, write_archive
 from keras_prep.dl4j.write.builder import Builder, Scope
 from keras_prep.dl4j.write.configuration import Network
 from keras_prep.dl4j.write.flow import Flow, Refusal
@@ -66,17 +66,20 @@ def save_model(model: keras.Model, path: str | os.PathLike[str]) -> str:
         )
     if names := list(dict.fromkeys(out.gap_sensitive)):
         warnings.warn(
-            "DL4J gives the same results for padding at the start or the end of a sequence with at "
-            f"least one real step. Padding between real steps changes those of "
-            f"{reprlib.repr(names)[1:-1]}.",
+            "In Java, pass the padded arrays and no mask. DL4J then gives the same results for "
+            "padding at the start or the end of a sequence with at least one real step. Padding "
+            f"between real steps changes those of {reprlib.repr(names)[1:-1]}.",
             stacklevel=2,
         )
     if out.notes:
         warnings.warn(f"Training will differ in DL4J:{listed(out.notes)}", TrainingWarning, 2)
     # ASCII, because Java reads the text in its platform's encoding.
     text = json.dumps(configuration, indent=2, ensure_ascii=True, allow_nan=False, default=float)
-    entries = {"configuration.json": text.encode(), "coefficients.bin": network.parameters()}
-    write_archive(path, entries, Format(">f8" if double else ">f4"))  # type: ignore[arg-type]
+    entries: dict[str, bytes | Vector] = {
+        "configuration.json": text.encode(),
+        "coefficients.bin": network.parameters(),
+    }
+    write_archive(path, entries, Format(">f8" if double else ">f4"))
     return kind
 
 

@@ -60,6 +60,9 @@ def per_channel(
         x = x.transposed(order)
         y = per_channel(out, config, flatten(out, x, 2), 1, weights, frozen)
         return reshape(out, y, x.shape[1:]).transposed(np.argsort(order))
+    if x.rank == 3 and x.batches != 1:
+        y = per_channel(out, config, reshape(out, x, (*x.shape[1:], 1)), axis % 3, weights, frozen)
+        return reshape(out, y, x.shape[1:])
     if x.rank == 3 and axis % 3 == 1:
         y = per_channel(out, config, x.transposed((0, 2, 1)), 2, weights, frozen)
         return y.transposed((0, 2, 1))

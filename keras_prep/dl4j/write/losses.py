@@ -12,6 +12,8 @@ from keras_prep.dl4j.write.builder import Builder
 from keras_prep.dl4j.write.flow import Flow, Json, Refusal, java
 from keras_prep.dl4j.write.layout import arrange
 from keras_prep.dl4j.write.masking import check_may_read_padding
+from keras_prep.internals.layers import is_stock
+from keras_prep.internals.training import compile_arguments
 
 # The key in `KINDS` of each stock loss, and how Keras reduces its terms over the features.
 _STOCK = {
@@ -52,7 +54,7 @@ def losses_of(model: keras.Model, outputs: Any) -> list[tuple[Any, float]]:
 
     if not model.compiled:
         return [(None, 1)] * count
-    weights = keras.saving.deserialize_keras_object(model.get_compile_config().get("loss_weights"))
+    weights = compile_arguments(model).get("loss_weights")
     pairs = zip(for_each(model.loss), for_each(weights), strict=True)
     return [(loss, 1 if weight is None else weight) for loss, weight in pairs]
 
@@ -90,7 +92,7 @@ def _loss(out: Builder, y: Flow, loss: Any, weight: float, axis: int) -> Json | 
             return None
         kind = loss.kind
     else:
-        wrapper = type(loss).__module__.startswith("keras.") and hasattr(loss, "fn")
+        wrapper = is_stock(type(loss)) and hasattr(loss, "fn")
         kind, reduce = _STOCK.get(loss.fn if wrapper else loss, ("", None))
         options = (config.get(key) for key in ("from_logits", "label_smoothing"))
         if not kind or any(options) or config.get("ignore_class") is not None:

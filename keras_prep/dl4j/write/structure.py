@@ -47,6 +47,6 @@ def _settings(layer: keras.Layer) -> Any:
     try:
         with warnings.catch_warnings(action="ignore"):
             text = json.dumps(keras.saving.serialize_keras_object(layer)["config"])
-    except (NotImplementedError, TypeError):  # a converter's layer that Keras cannot save
+    except (NotImplementedError, TypeError, OSError):  # a converter's layer that Keras cannot save
         return None
     return json.loads(text, object_hook=material, parse_constant=str)

@@ -3,25 +3,26 @@
 from typing import Any
 
 import keras
-from keras import ops, optimizers, regularizers
+from keras import ops, regularizers
 from keras.optimizers import schedules
 
 from keras_prep.dl4j.training.updaters import UPDATERS
 from keras_prep.dl4j.write.builder import Builder
 from keras_prep.dl4j.write.flow import Json, java
+from keras_prep.internals.layers import is_stock
 
 _ND4J = "org.nd4j.linalg"
 # Each optimizer's updater, and the attributes that give its settings in the order of `UPDATERS`.
 _MOMENTS = ("beta_1", "beta_2", "epsilon")
 _OPTIMIZERS = {
-    optimizers.SGD: ("Sgd", ("momentum",)),
-    optimizers.Adam: ("Adam", _MOMENTS),
-    optimizers.AdamW: ("Adam", _MOMENTS),
-    optimizers.Adamax: ("AdaMax", _MOMENTS),
-    optimizers.Nadam: ("Nadam", _MOMENTS),
-    optimizers.Adadelta: ("AdaDelta", ("rho", "epsilon")),
-    optimizers.Adagrad: ("AdaGrad", ("epsilon",)),
-    optimizers.RMSprop: ("RmsProp", ("rho", "epsilon")),
+    "SGD": ("Sgd", ("momentum",)),
+    "Adam": ("Adam", _MOMENTS),
+    "AdamW": ("Adam", _MOMENTS),
+    "Adamax": ("AdaMax", _MOMENTS),
+    "Nadam": ("Nadam", _MOMENTS),
+    "Adadelta": ("AdaDelta", ("rho", "epsilon")),
+    "Adagrad": ("AdaGrad", ("epsilon",)),
+    "RMSprop": ("RmsProp", ("rho", "epsilon")),
 }
 _LEFT_OUT = ("global_clipnorm", "use_ema", "gradient_accumulation_steps", "centered")
 
@@ -29,14 +30,16 @@ _LEFT_OUT = ("global_clipnorm", "use_ema", "gradient_accumulation_steps", "cente
 def updating(out: Builder, optimizer: Any) -> Json:
     """The fields that an optimizer gives each layer. Without one, the updater is Adam."""
     optimizer = getattr(optimizer, "inner_optimizer", optimizer)
-    if type(optimizer) not in _OPTIMIZERS:
+    # By name, because on torch Keras hands out a subclass.
+    stock = type(optimizer).__name__ if is_stock(type(optimizer)) else None
+    if stock not in _OPTIMIZERS:
         if optimizer is not None:
             out.note(f"Adam replaces the optimizer {type(optimizer).__name__}")
         settings = dict(UPDATERS["Adam"].settings, learningRate=1e-3)
         return {"iupdater": java(f"{_ND4J}.learning.config.Adam", **settings)}
 
     config = optimizer.get_config()
-    kind, attributes = _OPTIMIZERS[type(optimizer)]
+    kind, attributes = _OPTIMIZERS[stock]
     if config.get("amsgrad"):
         kind = "AMSGrad"
     if kind == "Sgd" and config["momentum"]:

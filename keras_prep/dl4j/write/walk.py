@@ -18,7 +18,7 @@ from keras_prep.dl4j.write.masking import check_may_read_padding, filled, joined
 from keras_prep.dl4j.write.registry import EXPORTERS, Exporter
 from keras_prep.dl4j.write.stated_masks import stated_mask, truth_of
 from keras_prep.graph import Call, trace
-from keras_prep.internals.layers import sublayers
+from keras_prep.internals.layers import accepts, operation_name, sublayers
 from keras_prep.layers import MaskZero
 
 
@@ -34,11 +34,9 @@ class Walk:
         """Write one use of a layer, model or operation. `known` is what the graph has it return."""
         out, outer = self.out, self.out.scope
         training = kwargs.pop("training", None)
-        if (
-            training is False
-            and getattr(_parameters(operation).get("training"), "default", None) is False
-        ):
+        if training is False and _default(operation, "training") is False:
             training = None  # Keras 3.15 writes the default into the graph
+        args += tuple(kwargs.pop(name) for name in ("inputs", "sequences") if name in kwargs)
         out.scope = Scope(
             operation.name,
             not getattr(operation, "trainable", True),
@@ -57,10 +55,7 @@ class Walk:
         out, is_layer = self.out, isinstance(operation, keras.Layer)
         if not is_layer and getattr(known, "dtype", None) == "bool":
             return truth_of(operation, args, len(known.shape))
-        stock = type(operation).__module__.startswith("keras.")
-        exporter = EXPORTERS.get(
-            type(operation) if is_layer or not stock else type(operation).__name__
-        )
+        exporter = EXPORTERS.get(operation_name(operation) or type(operation))
         wrappers = {keras.layers.TimeDistributed: self._time_distributed, MaskZero: self._mask_zero}
         nested: Any = (
             self._model if isinstance(operation, keras.Model) else wrappers.get(type(operation))
@@ -126,7 +121,7 @@ class Walk:
             raise Refusal("DL4J's takes one sequence of vectors or images")
         inner = layer.layer
         rows = fold(self.out, x).then()
-        if "mask" in _parameters(inner) and not self.out.scope.exact:
+        if accepts(inner, "mask") and not self.out.scope.exact:
             rows = without_steps(rows, x)
         y = unfold(self.out, self.call(inner, rows).then(), x.shape[1])
         return replace(y, mask=x.mask)
@@ -167,8 +162,8 @@ class Walk:
         return tree.map_structure(lambda y: time_second(filled(out, y)), outputs)
 
 
-def _parameters(operation: Any) -> Any:
-    return inspect.signature(operation.call).parameters
+def _default(operation: Any, argument: str) -> Any:
+    return getattr(inspect.signature(operation.call).parameters.get(argument), "default", None)
 
 
 def has_graph(model: Any) -> bool:

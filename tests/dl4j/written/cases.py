@@ -289,6 +289,12 @@ def video_of_any_length():
 
 
 @case
+def windows_of_a_signal():
+    window = keras.Sequential([L.Conv1D(2, 2), L.Dense(5), L.BatchNormalization(), L.LSTM(2)])
+    return Trial(graph(lambda x: L.TimeDistributed(window)(inputs=x), (7, 6, 3)))
+
+
+@case
 def recommender():
     def net(user, items):
         return L.Dot(1)([embedding(6)(user), L.Flatten()(embedding(1)(items))])
@@ -329,7 +335,7 @@ def masked_values():
 def masked_text():
     def net(words):
         x = L.Dropout(0.1)(embedding(mask_zero=True)(words))
-        x = kp.ApplyMask()([sequences(L.LSTM, 6)(x), x])  # not every Keras passes the mask on
+        x = kp.MaskZero(sequences(L.LSTM, 6))(x)
         return L.Dense(1, "sigmoid")(L.Bidirectional(L.LSTM(3))(x))
 
     return Trial(graph(net, ids(None)), 0)
