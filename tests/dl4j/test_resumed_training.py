@@ -27,8 +27,8 @@ TOLERANCE = 1e-4
 # DL4J's own gradient is wrong in these.
 FAULTY = {"last_lstm_left": "gradients stop at masked steps", "0.7.1_windows": "window to window"}
 # One for each way in which a step is put together. torch, which compiles nothing, runs them all.
-ON_EVERY_BACKEND = ("centres", "embedding", "statistics_renormalizel2perlayer", "windows_masked")
-ON_EVERY_BACKEND += ("0.9.1_repeats", "other_losses", "schedules", "updaters")
+ON_EVERY_BACKEND = ("centres", "tokens", "statistics_renormalizel2perlayer", "windows_masked")
+ON_EVERY_BACKEND += ("0.9.1_repeats", "other_losses", "schedules", "updaters", "yolo")
 
 
 def recorded(name):
@@ -97,6 +97,7 @@ def test_fit_goes_on_through_a_keras_file(name, tmp_path):
         "schedules",
         "statistics_clipl2perparamtype",
         "0.9.1_repeats",
+        "yolo",
     ],
 )
 def test_a_keras_file_in_the_middle_changes_nothing(name, tmp_path):
@@ -115,7 +116,7 @@ def test_the_state_comes_back_as_dl4j_saved_it(name):
 
 
 @pytest.mark.backends("tensorflow")
-@pytest.mark.parametrize("name", ["centres", "label_masks", "other_losses"])
+@pytest.mark.parametrize("name", ["centres", "label_masks", "other_losses", "yolo"])
 def test_the_loss_is_dl4js_score(name):
     recording = recorded(name)
     scores = recording.load().test_on_batch(*batch(recording), return_dict=True)
@@ -138,7 +139,7 @@ def test_an_lstm_learns_the_same_from_padding_on_either_side():
 
 @pytest.mark.backends("tensorflow")
 def test_only_what_differs_is_warned_of():
-    expected = {**FAULTY, "blocks": "pretraining"}
+    expected = {**FAULTY, "blocks": "pretraining", "1.0.0-M1.1_attention": "pass dl4j_version"}
     expected |= {name: FAULTY["last_lstm_left"] for name in NAMES if name.startswith("last_")}
     for name in NAMES:
         with warnings.catch_warnings(record=True) as caught:

@@ -27,6 +27,8 @@ def note_window_differences(conversion: Conversion, since_beta: bool) -> None:
         conversion.note("gradients go back through a whole window, not tbpttBackLength steps")
     for node in conversion.trained.values():
         cell = node.config
+        if isinstance(node, Node) and node.mask_forced:
+            node.note("a wrapper's mask applies in each window, where DL4J leaves the wrapper out")
         if cell.kind == "SimpleRnn":  # before 1.0.0-beta7
             faulty = "rnnDataFormat" not in cell.fields
         else:  # before 0.9, and in 1.0.0-alpha

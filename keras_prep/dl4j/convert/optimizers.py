@@ -1,6 +1,7 @@
 """DL4J's updaters and their state as one optimizer."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -9,9 +10,11 @@ import keras
 from keras_prep.dl4j.convert import regularization
 from keras_prep.dl4j.convert.conversion import Conversion, Part, Slot
 from keras_prep.dl4j.convert.differences import BIAS_MISPLACED
+from keras_prep.dl4j.convert.gains import gradient_gains
 from keras_prep.dl4j.convert.schedules import is_comparable, scheduled, under_policy
 from keras_prep.dl4j.describe.config import Config
 from keras_prep.dl4j.describe.parameters import Parameter
+from keras_prep.dl4j.describe.quirks import Quirk
 from keras_prep.dl4j.layers.schedule import DL4JSchedule
 from keras_prep.dl4j.read.arrays import Parameters
 from keras_prep.dl4j.training.optimizer import DL4JOptimizer
@@ -37,7 +40,7 @@ def keras_optimizer(conversion: Conversion, model: keras.Model) -> DL4JOptimizer
         if reference["by_epoch"]:  # Keras's schedules count steps only
             reference = rate = float(rate(settings.integer("epochCount", 0)))
 
-    old = bool(rules) and conversion.release.is_before("1.0.0-beta4", "when L1 and L2 apply")
+    old = bool(rules) and conversion.release.has(Quirk.PENALTIES_AFTER_UPDATER)
     averaged = not rules or any(
         part.settings.flag("miniBatch", True) for part in conversion.trained.values()
     )
@@ -59,11 +62,13 @@ def resume(conversion: Conversion, optimizer: DL4JOptimizer, stored: Parameters 
 
 def _rules(conversion: Conversion, model: keras.Model) -> Iterator[Rule]:
     places = {id(variable): place for place, variable in enumerate(model.trainable_variables)}
-    blocks = _blocks(conversion)
+    blocks, gains = _blocks(conversion), gradient_gains(conversion)
     for slot in conversion.slots:
         place = places.pop(id(slot.variable), None)
         if place is not None:
-            yield _rule(slot, place, blocks.get(slot))
+            yield replace(
+                _rule(slot, place, blocks.get(slot)), gain=gains.get(slot.owner.name, 1.0)
+            )
         elif _is_normalized_statistic(slot):
             yield _rule(slot, None, None)
         elif slot in blocks and UPDATERS[kind := _kind(slot)].state:
@@ -86,7 +91,7 @@ def _is_normalized_statistic(slot: Slot) -> bool:
         slot.parameter.key.startswith("moving_")
         and slot.layer in owner.conversion.trained
         and owner.config.text("gradientNormalization", "None") != "None"
-        and not owner.conversion.release.is_before("1.0.0-beta3", "how moving statistics move")
+        and not owner.conversion.release.has(Quirk.UNNORMALIZED_STATISTICS)
     )
 
 
@@ -94,6 +99,9 @@ def _rule(slot: Slot, place: int | None, block: int | None) -> Rule:
     layer, variable = slot.owner.config, slot.variable
     assert variable is not None
     scored = variable.regularizer
+    normalization = layer.choice("gradientNormalization", NORMALIZATIONS, "None")
+    if layer.kind == "AttentionVertex" and not normalization.endswith("ParamType"):
+        normalization = "None"  # the others need a view of all its gradients, which it lacks
     return Rule(
         slot.owner.name,
         slot.parameter,
@@ -103,7 +111,7 @@ def _rule(slot: Slot, place: int | None, block: int | None) -> Rule:
         _kind(slot),
         _rate(slot),
         _settings(slot),
-        layer.choice("gradientNormalization", NORMALIZATIONS, "None"),
+        normalization,
         layer.number("gradientNormalizationThreshold", 1),
         regularization.penalties_of(slot),
         (scored.l1, 2 * scored.l2) if isinstance(scored, keras.regularizers.L1L2) else (0, 0),
@@ -161,7 +169,7 @@ def _updater(slot: Slot, kind: str | None = None) -> Config:
 
 def _is_hidden(part: Part) -> bool:
     """Whether a wrapper hides the layer's updater. `FrozenLayerWithBackprop` does not."""
-    if not part.frozen or part.conversion.release.is_before("1.0.0-beta2", "frozen layers' state"):
+    if not part.frozen or part.conversion.release.has(Quirk.FROZEN_LAYERS_KEEP_STATE):
         return False
     vertices = part.conversion.network.vertices
     return any(each.stops_gradients for each in vertices if each.name == part.name)

@@ -9,7 +9,7 @@ from keras_prep.dl4j.convert.differences import note_differences, note_window_di
 from keras_prep.dl4j.convert.losses import keras_loss
 from keras_prep.dl4j.convert.optimizers import keras_optimizer, resume
 from keras_prep.dl4j.convert.signal import Signal
-from keras_prep.dl4j.errors import listed
+from keras_prep.dl4j.errors import MissingFactError, listed
 from keras_prep.dl4j.layers.class_centres import ClassCentres
 from keras_prep.dl4j.read.archive import Archive
 from keras_prep.dl4j.training.model import DL4JModel
@@ -29,6 +29,8 @@ def compile_model(
             model = _compiled(model, assembly, archive, losses if len(losses) > 1 else losses[0])
         else:
             conversion.note("the model is not compiled")
+    except MissingFactError:
+        raise
     except ValueError as error:
         advice = "Pass compile=False to load the network without its training settings."
         raise ValueError(f"{error} {advice}") from error

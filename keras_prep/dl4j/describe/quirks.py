@@ -1,4 +1,4 @@
-"""All that a release of DL4J computes or stores in another way than 1.0.0-M2.1 does.
+"""All that DL4J computes or stores in one way in some releases, and in another way in others.
 
 The ranges come from running every release (see `tests/oracle/releases`). 0.9.0 can no longer be
 installed, and no range starts or ends between 0.8.0 and 0.9.1.
@@ -34,6 +34,10 @@ class Quirk(Difference):
     UNCENTRED_MASK_WINDOW = "beta2", "beta4", "pads an image's mask at the end alone in Same mode"
     OLD_1D_KERNEL = "0.5.0", "beta7", "stores 1D kernels with the channels first"
     ROW_MAJOR_PATCHES = "0.5.0", "beta7", "numbers the windows of a LocallyConnected2D row by row"
+    FROZEN_LAYERS_KEEP_STATE = "0.5.0", "beta", "stores an updater's state for frozen layers too"
+    UNNORMALIZED_STATISTICS = "0.5.0", "beta2", "keeps gradient normalization off moving statistics"
+    PENALTIES_AFTER_UPDATER = "0.5.0", "beta3", "adds L1 and L2 to the step, not to the gradient"
+    DOUBLED_GRADIENT = "M2", "M2.1", "doubles the gradient in each layer that SameDiff defines"
 
 
 class Fault(Difference):

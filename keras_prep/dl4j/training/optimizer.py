@@ -163,7 +163,8 @@ class DL4JOptimizer(keras.optimizers.Optimizer):
 
     def _from_data(self, rule: Rule, gradient: Tensor, variable: keras.Variable) -> Tensor:
         """The gradient without its regularizer's share, which DL4J adds later."""
-        gradient = ops.convert_to_tensor(gradient, sparse=False)
+        # This makes TensorFlow's sparse gradient of an embedding dense: DL4J updates every row.
+        gradient = ops.reshape(gradient, variable.shape)
         if rule.parameter.dilation:  # the gaps are no parameters
             cells = rule.parameter.to_keras(np.ones(rule.parameter.size, variable.dtype))
             gradient = gradient * ops.convert_to_tensor(cells)
@@ -176,6 +177,7 @@ class DL4JOptimizer(keras.optimizers.Optimizer):
             # What rounding leaves of the share must not pass for a gradient, and be scaled up.
             noise = 4 * float(np.finfo("float32").eps) * ops.abs(share)
             gradient = ops.where(ops.abs(gradient - share) <= noise, 0.0, gradient - share)
+        gradient = gradient if rule.gain == 1 else rule.gain * gradient
         return gradient * ops.cast(self.batch_size, variable.dtype) if self.summed else gradient
 
     def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:

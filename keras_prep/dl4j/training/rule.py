@@ -43,6 +43,7 @@ class Rule:
         scored: The L1 and L2 factors of the variable's Keras regularizer.
         constraints: Triples of axes and the least and greatest norm along them. Without axes,
             values are kept from falling below zero.
+        gain: A factor on the gradient, before all else.
     """
 
     layer: str
@@ -58,6 +59,7 @@ class Rule:
     penalties: Sequence[tuple[str, Amount]] = ()
     scored: Sequence[float] = (0.0, 0.0)
     constraints: Sequence[tuple[Sequence[int], float, float]] = ()
+    gain: float = 1.0
 
     @property
     def is_moving_statistic(self) -> bool:

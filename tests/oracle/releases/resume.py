@@ -39,7 +39,8 @@ KEPT = (
     *("0.9.1_repeats_windows", "0.9.1_dropout_graveslstm", "0.9.1_summed", "1.0.0-beta_windows"),
     *("1.0.0-beta_frozen", "1.0.0-beta2_frozen", "1.0.0-beta2_statistics", "1.0.0-beta3_penalties"),
     *("1.0.0-beta3_dropout_pool", "1.0.0-beta3_dropout_activation", "1.0.0-beta4_dropout_pool"),
-    *("1.0.0-beta4_layer_norm", "1.0.0-M1.1_adabelief", "1.0.0-M2.1_dropout_upsampling"),
+    *("1.0.0-beta4_layer_norm", "1.0.0-M1.1_adabelief"),
+    *("1.0.0-M1.1_attention", "1.0.0-M2.1_attention", "1.0.0-M2.1_dropout_upsampling"),
     *("1.0.0-M2.1_dropout_gravesbidirectionallstm", "1.0.0-M2.1_dropout_graveslstm"),
 )
 RATES = {"Sgd": 0.05, "Nesterovs": 0.03, "AdaGrad": 0.05, "RmsProp": 0.01}
@@ -107,6 +108,7 @@ def cases(release):
         ["tBPTTBackwardLength", 3],
     )
     recurrent = stack(SEQUENCE, cell("GravesLSTM"), steps())
+    attention = layer("SelfAttentionLayer", 4, nIn=4, nHeads=2, projectInput=True)
     normalized = stack(IMAGE, conv(), build("BatchNormalization"), output())
     branches = graph(
         [VECTOR], z=(output(nIn=2), "b"), b=(dense(2, nIn=4), "a"), a=(dense(nIn=3), "x0")
@@ -147,6 +149,9 @@ def cases(release):
         "windows_simple": trained(stack(SEQUENCE, cell("SimpleRnn"), steps()), "Adam", *windows),
         "layer_norm": trained(
             stack(SEQUENCE, cell("SimpleRnn", hasLayerNorm=True), steps()), "Sgd", l2=0.3
+        ),
+        "attention": trained(
+            stack(SEQUENCE, cell("LSTM"), attention, attention, steps()), "Adam", l2=0.01
         ),
         "image": trained(stack(IMAGE, conv(), output()), "Adam", **penalized),
         "statistics": trained(normalized, "Nesterovs", **penalized, **clipped),

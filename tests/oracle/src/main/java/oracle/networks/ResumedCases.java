@@ -13,7 +13,7 @@ import oracle.networks.RecordResumed.Run;
 import org.deeplearning4j.nn.conf.*;
 import org.deeplearning4j.nn.conf.constraint.*;
 import org.deeplearning4j.nn.conf.graph.rnn.DuplicateToTimeSeriesVertex;
-import org.deeplearning4j.nn.conf.graph.MergeVertex;
+import org.deeplearning4j.nn.conf.graph.*;
 import org.deeplearning4j.nn.conf.inputs.InputType;
 import org.deeplearning4j.nn.conf.layers.*;
 import org.deeplearning4j.nn.conf.layers.misc.*;
@@ -81,6 +81,13 @@ final class ResumedCases {
                 .with(c -> c.updater(new Adam(0.02)))));
         runs.put("embedding", new Run(list(vector(1), new EmbeddingLayer.Builder().nIn(9).nOut(3), softmax(2).nIn(3)).untyped().indices(9, 1)
                 .with(c -> c.updater(new Adam(0.02)).l2(0.1).gradientNormalization(RenormalizeL2PerLayer))));
+        runs.put("tokens", new Run(list(InputType.recurrent(1, 5), new EmbeddingSequenceLayer.Builder().nIn(9).nOut(3),
+                stepSoftmax(2).dataFormat(RNNFormat.NCW).nIn(3)).untyped().indices(9, 1, 5).with(c -> c.updater(new Adam(0.02)))));
+        runs.put("attention_vertex", new Run(graph(sequence()).branch("lstm", lstm(2))
+                .add("attention", new AttentionVertex.Builder().nInQueries(2).nInKeys(2).nInValues(2).nOut(2).nHeads(1)
+                        .projectInput(true).build(), "lstm", "lstm", "lstm").chain("out", "attention", stepSoftmax(2))
+                .with(c -> c.updater(new Nesterovs(0.05, 0.8)).gradientNormalization(ClipL2PerLayer)
+                        .gradientNormalizationThreshold(0.1))));
         runs.put("summed", new Run(list(vector(5), dense(3), softmax(2))
                 .with(c -> c.updater(new Nesterovs(0.02)).l2(0.2).miniBatch(false))));
         runs.put("constraints", new Run(list(InputType.convolutional(4, 3, 2),
