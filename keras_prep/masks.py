@@ -103,6 +103,11 @@ def positions(mask: Tensor) -> Tensor:
     return ops.broadcast_to(ops.arange(shape[1], dtype="int32"), shape)
 
 
+def with_a_first_step(mask: Tensor) -> Tensor:
+    """A right-padded mask in which no row is empty, for what has no answer over nothing."""
+    return ops.logical_or(mask, ops.equal(positions(mask), 0))
+
+
 def front_positions(mask: Tensor) -> Tensor:
     """Where each step goes when real steps move to the front: a permutation of each row."""
     if known_right_padded(mask):

@@ -23,3 +23,11 @@ def _global_settings():
     yield
     keras.config.set_dtype_policy("float32")
     keras.config.set_image_data_format("channels_last")
+
+
+@pytest.fixture
+def always_packing(monkeypatch):
+    """Run on the real steps alone even where the batch is too small to gain by it."""
+    monkeypatch.setattr("keras_prep.running.inputs._LEAST_WORK", 0)
+    monkeypatch.setattr("keras_prep.running.inputs._FULLEST", 2)
+    monkeypatch.setattr("keras_prep.rules.stepwise._COSTLY", 0)

@@ -101,7 +101,7 @@ def gradients(loss_of, inputs, variables=()):
     return gradients_and_extras(lambda *xs: (loss_of(*xs), []), inputs, variables)[0]
 
 
-def gradients_and_extras(function, inputs, variables=()):
+def gradients_and_extras(function, inputs, variables=(), compiled=True):
     """As `gradients`, for a function that returns a loss and some other tensors to keep."""
     inputs = [ops.convert_to_tensor(x) for x in inputs]
     if BACKEND == "tensorflow":
@@ -121,7 +121,8 @@ def gradients_and_extras(function, inputs, variables=()):
                 return function(*inputs)
 
         # One compilation costs less than compiling every operation of both passes.
-        differentiate = jax.jit(jax.grad(pure, argnums=(0, 1), has_aux=True))
+        differentiate = jax.grad(pure, argnums=(0, 1), has_aux=True)
+        differentiate = jax.jit(differentiate) if compiled else differentiate
         (by_input, by_variable), extras = differentiate(inputs, [v.value for v in variables])
         found = [*by_input, *by_variable]
     else:
@@ -130,5 +131,5 @@ def gradients_and_extras(function, inputs, variables=()):
         inputs = [x.detach().requires_grad_() for x in inputs]
         loss, extras = function(*inputs)
         sources = inputs + [variable.value for variable in variables]
-        found = list(torch.autograd.grad(loss, sources, materialize_grads=True))
+        found = list(torch.autograd.grad(loss, sources, materialize_grads=True)) if sources else []
     return to_numpy(found), to_numpy(extras)

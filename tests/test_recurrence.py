@@ -43,7 +43,7 @@ def run_fast(layer, x, mask, state=None, training=None):
 
 
 def run_portable(layer, x, mask, state=None, training=None):
-    with mock.patch.object(fast, "run", portable.run):
+    with mock.patch.object(fast, "_BACKEND", None):
         return run(layer, x, mask, state, training)
 
 
@@ -295,7 +295,7 @@ def test_training_equals_the_portable_path_and_new_weights_take_effect():
 
     with mock.patch.object(portable, "run", side_effect=AssertionError("not the fast path")):
         actual = train()
-    with mock.patch.object(fast, "run", portable.run):
+    with mock.patch.object(fast, "_BACKEND", None):
         assert_close(actual, train())
     assert np.abs(actual[1][1] - actual[2]).max() > 0.01
 

@@ -40,6 +40,7 @@ class Examination:
 
     Args:
         join: Is told of roots that the part takes at equal lengths only.
+        takes_one_width: Whether the model around it was made for the batch's width.
     """
 
     def __init__(
@@ -48,8 +49,10 @@ class Examination:
         arguments: Any,
         training: bool | None,
         join: Callable[[int, int], None],
+        takes_one_width: bool,
     ) -> None:
         self.part, self.arguments, self.training, self.join = part, arguments, training, join
+        self.takes_one_width = takes_one_width
         self.operands = operands_of(arguments)
         self.batch = self.operands[0].batch
         self.widths: Lengths = dict(self.batch.widths)
@@ -162,6 +165,9 @@ class Examination:
             found = found if found == self.widths[root] else 1
         if found == self.widths[root] > lengths[0]:
             self._join_if_paired(self.roots, lengths[len(lengths) // 2])
+            # It may take this length only because something else has it too.
+            if len(self.roots) > 1 or not (self.takes_one_width or works(2 * found)):
+                raise NoRule
         constants = [x for x in tree.flatten(self.arguments) if ops.is_tensor(x) and len(x.shape)]
         if found > lengths[0] and constants:  # They may have been made for the batch's width.
             raise NoRule

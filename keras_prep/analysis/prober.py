@@ -203,7 +203,9 @@ class Prober(Runner):
 
     def _by_calling(self, key: Any, operation: keras.Operation, args: Any, kwargs: Any) -> Any:
         try:
-            way = Examination(operation, (args, kwargs), self.training, _join).way()
+            way = Examination(
+                operation, (args, kwargs), self.training, _join, self.batch.is_fixed
+            ).way()
         except Refusal as refusal:  # A part around it may still have an answer row by row.
             self.refusal = self.refusal or refusal
             raise NoRule from None

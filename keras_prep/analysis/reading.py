@@ -144,7 +144,7 @@ def with_deciders(
         call: Runs the stock model on such arrays.
     """
     own = {i: sentinel.as_sentinel("Masking", value) for i, value in facts.get("masks", {}).items()}
-    reading = replace(reading, own_values=own, mask_inputs=set())  # type: ignore[arg-type]
+    reading = replace(reading, own_values=own, mask_inputs=set(), vocabularies=facts.get("ids", {}))  # type: ignore[arg-type]
     groups = []
     for group in reading.groups:
         flat = tuple(i for i in group.members if len(reading.time_axes[i]) == 1) or group.members

@@ -15,13 +15,13 @@ from keras_prep.typing import Tensor
 _TOLERANCES = {"float16": 2e-2, "bfloat16": 1e-1}
 
 
-def sample(x: Input, shape: list[int], vocabulary: int | None, seed: int) -> Tensor:
+def sample(x: Input, shape: list[int], vocabulary: int, seed: int) -> Tensor:
     """Values that any layer takes: positive, valid as ids, and true as a mask."""
     random = np.random.default_rng(seed)
     if x.dtype == "bool" or "mask" in x.name.lower():
         values: Any = np.ones(shape)
     elif keras.backend.is_int_dtype(x.dtype):
-        values = np.minimum(random.integers(1, 3, shape), (vocabulary or 3) - 1)
+        values = np.minimum(random.integers(1, 3, shape), vocabulary - 1)
     else:
         values = random.uniform(1, 2, shape) if len(shape) == 2 else random.uniform(0.1, 1.5, shape)
     return ops.convert_to_tensor(values.astype(x.dtype))
@@ -36,7 +36,7 @@ def varied_weights(layer: keras.Layer) -> list[tuple[keras.Variable, Tensor]]:
             continue
         with keras.StatelessScope(initialize_variables=False):  # It may have no value yet.
             value = np.asarray(ops.convert_to_numpy(weight.value))
-        if value.size and (value.flat[:: value.size // 64 + 1] == value.flat[0]).all():
+        if value.size and len(set(value.flat[:: value.size // 64 + 1])) <= 2:
             value = value + random.uniform(0.05, 0.4, value.shape).astype(value.dtype)
             values.append((weight, ops.convert_to_tensor(value)))
         elif not has_value(weight):

@@ -28,7 +28,8 @@ from keras_prep.validation import describe
 # Sizes that a model's own are unlikely to share, so that each can be recognised.
 _ROWS, _WIDTHS, _FREE_FEATURES = 7, (13, 17, 11, 19, 23), 32
 # For a model that takes none of those, nor names a length of its own.
-_WIDER = (96, 1536, 24576)
+_NARROW, _WIDER = (5, 4), (96, 512)
+_WAVEFORM, _WIDEST = 2**14, 2**18
 
 
 def analyse(subject: Subject, forced: set[int]) -> Findings:
@@ -48,7 +49,8 @@ class _Search:
     def __init__(self, subject: Subject, forced: set[int]) -> None:
         self.subject, self.forced, self.facts = subject, forced, Facts()
         self.reading = readings.first_reading(subject)
-        self.needs_mask = False
+        self.needs_mask, self.vocabulary = False, 3
+        self.errors: list[Exception] = []
         stateful = [part for part in sublayers(subject.layer) if getattr(part, "stateful", False)]
         states = tree.flatten([getattr(part, "states", None) or [] for part in stateful])
         self.rows = states[0].shape[0] if states else _ROWS
@@ -90,16 +92,19 @@ class _Search:
             for g in reading.groups
             if all(len(subject.given[i].shape) == 2 and self._shape(i)[1] for i in g.members)
         ]
-        if free and len(reading.time_axes) > 1:
+        self.errors.append(failure.error)
+        if self.vocabulary > 2 and any("int" in x.dtype for x in subject.given.values()):
+            self.vocabulary = 2  # Ids may index a table of two, out of sight.
+        elif free and len(reading.time_axes) > 1:
             self.reading = replace(
                 reading, time_axes={**reading.time_axes, **dict.fromkeys(free, (1, 2))}
             )
         elif subject.sequences is None and 0 < len(flat) < len(reading.groups):
             self.reading = readings.without(reading, flat)
         elif not self.needs_mask and accepts(subject.layer, "mask"):
-            self.needs_mask, self.first_error = True, failure.error
+            self.needs_mask = True
         else:
-            raise getattr(self, "first_error", failure.error)
+            raise self.errors[0]
 
     def _shape(self, i: int) -> Any:
         return readings.layer_shape(self.subject.given[i], i, self.reading)
@@ -115,8 +120,18 @@ class _Search:
             named[root] = (x.declared and x.declared[axis]) or self._shape(root)[axis]
         if any(named.values()):
             yield {root: named[root] or free[root] for root in roots}, True
+        yield {root: _NARROW[i % len(_NARROW)] for i, root in enumerate(roots)}, False
         for width in _WIDER[: 1 if all(named.values()) else None]:
             yield dict.fromkeys(roots, width), False
+        # Attention over so many steps would fill the memory, but a waveform is framed first.
+        first = self.subject.given[roots[0]]
+        is_waveform = "float" in first.dtype and self._shape(roots[0])[2:] in ((), (1,))
+        if (
+            is_waveform
+            and not named[roots[0]]
+            and not {"ids", "sequence"} & {k for k, v in self.facts.items() if v}
+        ):
+            yield dict.fromkeys(roots, _WAVEFORM), False
 
     def _at_any_width(self) -> Findings | None:
         """The findings, or None if the reading has changed."""
@@ -131,9 +146,20 @@ class _Search:
     def _at(self, widths: dict[int, int], is_fixed: bool) -> Findings | None:
         accepted: dict[int, Accepted] = {}
         while True:
-            findings = Findings(self.reading, accepted, needs_mask=self.needs_mask)
+            findings = Findings(
+                self.reading,
+                {id(part): part for part in sublayers(self.subject.layer)},
+                accepted,
+                needs_mask=self.needs_mask,
+            )
             for root, each in () if is_fixed else accepted.items():
                 widths[root] = int(each.lengthen(max(widths[root], 2 * each.shortest + 3)))
+            if max(widths.values()) > _WIDEST and not is_fixed:
+                raise Failure(
+                    ValueError(
+                        f"{describe(self.subject.layer)} takes no row of {_WIDEST} steps or fewer."
+                    )
+                )
             try:
                 for training in (False, True):
                     self._probe(findings, widths, is_fixed, training)
@@ -165,7 +191,7 @@ class _Search:
 
     def _sample(self, x: Input, shape: Any, i: int) -> Any:
         sizes = [self.rows, *(_FREE_FEATURES if n is None else n for n in shape[1:])][: len(shape)]
-        return sample(x, sizes, self.facts.get("ids", {}).get(i), seed=abs(i))
+        return sample(x, sizes, self.facts.get("ids", {}).get(i, self.vocabulary), seed=abs(i))
 
     def _keywords(self, batch: ProbeBatch | None) -> Any:
         def made_up(x: Any) -> Any:

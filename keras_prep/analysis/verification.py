@@ -74,6 +74,8 @@ class Verification:
                 if lengths == self.widths:
                     return False
                 continue
+            if expected.has_drawn_seeds and not reads_sizes:
+                return True  # Nothing in it can tell the width, and its draws cannot be compared.
             expected = self._matched(lengths, expected)
             if expected is None:
                 return False
@@ -183,7 +185,7 @@ class Verification:
             for s in (actual, expected)
         ]
         pairs = [losses]
-        for weight in self.layer.weights:
+        for weight in getattr(self.layer, "weights", ()):
             if id(weight) in actual.updates or id(weight) in expected.updates:
                 pairs.append(
                     [s.updates.get(id(weight), (None, weight.value))[1] for s in (actual, expected)]

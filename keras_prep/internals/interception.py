@@ -33,7 +33,6 @@ class StandIn(keras.KerasTensor):
     _ragged_rank = _row_splits_dtype = None
     _keras_mask: Any = None
     name = "padded"
-    record_history = True
 
     def __init__(self, dtype: Any) -> None:
         self._dtype = keras.backend.standardize_dtype(dtype)
@@ -66,23 +65,15 @@ class StandIn(keras.KerasTensor):
     def keras_mask(self, mask: Any) -> None:
         self._keras_mask = mask
 
-    # Keras would link the stand-ins of a call into a graph, and so keep all their values alive.
-    _keras_history = property(lambda self: _NO_HISTORY, lambda self, history: None)
-
     def __eq__(self, other: Any) -> Any:
         return other is not None and ops.equal(self, other)
 
     __hash__ = object.__hash__
 
 
-class _NoHistory:
-    operation = None
-
-
-_NO_HISTORY = _NoHistory()
 _lock = threading.Lock()
 _patches: dict[tuple[type, str], list[Any]] = {}
-_local = threading.local()
+_NODE = type(keras.layers.InputLayer((), name="any")._inbound_nodes[0])
 
 
 @contextlib.contextmanager
@@ -114,20 +105,25 @@ def _handing_over(symbolic_call: Any) -> Any:
         stand_in = first_stand_in(args, kwargs)
         if stand_in is None:
             return symbolic_call(operation, *args, **kwargs)
-        _forget_nodes()
-        outputs = stand_in.handle(operation, args, kwargs)
-        if isinstance(operation, keras.Layer):
-            _local.called.append((operation, len(operation._inbound_nodes)))
-        return outputs
+        return stand_in.handle(operation, args, kwargs)
 
     return hand_over
 
 
-def _forget_nodes() -> None:
-    """Take back the nodes that `Layer.__call__` added when it saw stand-ins."""
-    while _local.called:
-        layer, count = _local.called.pop()
-        del layer._inbound_nodes[count:]
+def _without_nodes(init: Any) -> Any:
+    """`Layer.__call__` would link the stand-ins into the layer's graph, and so keep them alive."""
+
+    def make(
+        node: Any,
+        operation: Any,
+        call_args: Any = None,
+        call_kwargs: Any = None,
+        outputs: Any = None,
+    ) -> None:
+        if first_stand_in(call_args, call_kwargs) is None:
+            init(node, operation, call_args, call_kwargs, outputs)
+
+    return make
 
 
 def _deferring(operator: Any) -> Any:
@@ -137,13 +133,12 @@ def _deferring(operator: Any) -> Any:
 @contextlib.contextmanager
 def intercepting() -> Iterator[None]:
     """Let stand-ins be used."""
-    _local.__dict__.setdefault("called", [])
     with contextlib.ExitStack() as stack:
         for owner in (keras.Layer, keras.Operation):
             stack.enter_context(_patched(owner, "symbolic_call", _handing_over))
         for name in (*_OPERATORS, *_COMPARISONS):  # So that `weight * x` works as `x * weight`.
             stack.enter_context(_patched(keras.Variable, f"__{name}__", _deferring))
-        stack.callback(_forget_nodes)
+        stack.enter_context(_patched(_NODE, "__init__", _without_nodes))
         yield
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from keras import ops
 
 from keras_prep import masks
@@ -53,7 +54,7 @@ class DuplicateScalarToShape(WeightlessLayer):
 
     def __init__(self, shape: Sequence[int] = (-1, 1), **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        sizes = tuple(shape) if isinstance(shape, Sequence) else ()
+        sizes = tuple(shape) if isinstance(shape, Sequence) or np.ndim(shape) == 1 else ()
         if not sizes or not all(is_integer(size) and (size > 0 or size == -1) for size in sizes):
             raise ValueError(
                 f"{describe(self)}: `shape` must be a tuple of positive integers and -1, batch "

@@ -74,6 +74,13 @@ class FlattenChannels(WeightlessLayer):
         self.feature_size = feature_size
         self.data_format = check_data_format(self, data_format)
 
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Tensor:
+        if isinstance(inputs, list | tuple) and not inputs:  # Keras would fail before `build`.
+            raise ValueError(
+                f"{describe(self)} expects at least one channel. Received an empty list."
+            )
+        return super().__call__(inputs, *args, **kwargs)
+
     def compute_output_shape(self, input_shape: Any) -> Shape:
         if is_shape_list(input_shape):
             shapes = [check_rank(self, shape, 2) for shape in input_shape]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from keras import ops, tree
 
 from keras_prep import masks
@@ -51,6 +52,11 @@ class ReverseTimeSeries(WeightlessLayer):
         self, use_mask: bool = True, data_format: str = "channels_last", **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
+        if not isinstance(use_mask, int | np.bool_):
+            raise ValueError(
+                f"{describe(self)}: `use_mask` must be True or False. Received: "
+                f"use_mask={use_mask!r}. Pass a layout by keyword, as `data_format=`."
+            )
         self.use_mask = bool(use_mask)
         self.data_format = check_data_format(self, data_format)
 

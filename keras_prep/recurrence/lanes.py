@@ -10,6 +10,8 @@ from keras_prep.recurrence.schedule import Schedule, plan
 from keras_prep.typing import Tensor
 
 Step = Callable[[Any, Any], tuple[Any, Sequence[Tensor]]]
+# Up to this many steps in a batch and weights in a cell, a schedule costs more than it can save.
+FEW_STEPS, SMALL_CELL = 256, 2**13
 
 
 class Backend(Protocol):

@@ -12,11 +12,9 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from keras_prep.recurrence.cells import Cell, Operands, Results, Task
-from keras_prep.recurrence.lanes import Recurrence, Step, Trace, is_crowded
+from keras_prep.recurrence.lanes import FEW_STEPS, SMALL_CELL, Recurrence, Step, Trace, is_crowded
 from keras_prep.typing import Tensor
 
-# Up to this many steps in a batch and weights in a cell, a schedule costs more than it can save.
-_FEW_STEPS, _SMALL_CELL = 256, 2**13
 # From this many weights on, a step's time goes to fetching them, so wider steps cost little more.
 _LARGE_CELL = 2**19
 
@@ -38,7 +36,7 @@ def accepts(inputs: Tensor, mask: Tensor) -> bool:
 def run(task: Task, operands: Operands, mask: Tensor) -> Results:
     """Run the cell over the real steps."""
     size = sum(kernel.size for kernel in operands.weights.kernels)
-    if mask.size == 0 or (mask.size <= _FEW_STEPS and size <= _SMALL_CELL):
+    if mask.size == 0 or (mask.size <= FEW_STEPS and size <= SMALL_CELL):
         return Results(*_plain(task.cell, task.reverse, task.sequences)(operands, mask))
     fewest_lanes = 4 if size < _LARGE_CELL else 16
     function = _differentiable(task.cell, task.reverse, task.sequences, fewest_lanes)
@@ -56,12 +54,12 @@ def run(task: Task, operands: Operands, mask: Tensor) -> Results:
     return function(operands, mask)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=32)
 def _plain(cell: Cell, reverse: bool, sequences: bool) -> Any:
     return jax.jit(Recurrence(_Backend(), cell, reverse, sequences).define)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=32)
 def _differentiable(
     cell: Cell, reverse: bool, sequences: bool, fewest_lanes: int
 ) -> Callable[..., Results]:

@@ -5,16 +5,15 @@ rounds is made of ordinary operations, which take any batch.
 """
 
 import functools
-import re
-import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from keras_prep.internals.callers import is_exporting
 from keras_prep.kernels.on_tensorflow import in_forward_mode
 from keras_prep.recurrence.cells import Cell, Operands, Results, Task
-from keras_prep.recurrence.lanes import Recurrence, Step, is_crowded
+from keras_prep.recurrence.lanes import FEW_STEPS, SMALL_CELL, Recurrence, Step, is_crowded
 from keras_prep.typing import Tensor
 
 # The shapes that a round may have, each compiled when first met.
@@ -25,28 +24,25 @@ _SPANS = (1, 4, 8, 16, 32, 64)
 # one on fetching its weights.
 _TINY, _SMALL, _LARGE = 2**11, 2**16, 2**19
 
-_EXPORTERS = re.compile(r"keras\.(.+\.)?export|tensorflow\.(lite|python\.saved_model)|tf2onnx")
-
 
 def accepts(inputs: Tensor, mask: Tensor) -> bool:
     """Whether the fast path can take this batch."""
     on_cpu = all(device.device_type == "CPU" for device in tf.config.get_visible_devices())
-    return on_cpu and (tf.executing_eagerly() or not _is_exporting())
-
-
-def _is_exporting() -> bool:
-    """Whether the graph is for another runtime, which may well lack XLA.
-
-    Neither Keras nor TensorFlow says so, except by who is calling.
-    """
-    callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
-    return any(_EXPORTERS.match(str(module)) for module in callers)
+    return on_cpu and (tf.executing_eagerly() or not is_exporting())  # Others may lack XLA.
 
 
 def run(task: Task, operands: Operands, mask: Tensor) -> Results:
     """Run the cell over the real steps."""
     operands = tf.nest.map_structure(tf.convert_to_tensor, operands)
     size = sum(kernel.shape.num_elements() for kernel in operands.weights.kernels)
+    if (
+        size <= SMALL_CELL
+        and (mask.shape.num_elements() or FEW_STEPS + 1) <= FEW_STEPS
+        and not tf.executing_eagerly()
+    ):
+        # XLA never lets go of what it has compiled, and here it would gain next to nothing.
+        plain = Recurrence(_Backend(1, 1), task.cell, task.reverse, task.sequences)
+        return plain.define(operands, mask)
     passes = functools.partial(_passes, task.cell, task.reverse, task.sequences)
     if size < _TINY:
         narrow = passes(slots=1024, fewest_lanes=32)

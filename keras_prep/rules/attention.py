@@ -26,11 +26,6 @@ from keras_prep.rules.reductions import mean, widened
 from keras_prep.typing import Tensor
 
 
-def _with_a_first_step(keys: Tensor) -> Tensor:
-    """An empty row attends to its first step, as a softmax over nothing can be NaN."""
-    return ops.logical_or(keys, ops.equal(masks.positions(keys), 0))
-
-
 def _averaged_over_padding(values: Tensor, keys: Tensor) -> Tensor:
     """A query that may attend to nothing averages all values, so padding holds their average."""
     real = masks.expand(keys, len(values.shape))
@@ -74,7 +69,7 @@ class _Attention(Rule):
     @property
     def keys(self) -> Tensor:
         """(batch, keys): which keys are real. None if the keys are no sequence."""
-        return None if self.memory is None else _with_a_first_step(self.value.step_mask(1))
+        return None if self.memory is None else masks.with_a_first_step(self.value.step_mask(1))
 
     def output(self, operands: list[Padded], y: Tensor) -> Padded:
         """The result at each query, which is zeros where there is no key."""
@@ -202,7 +197,7 @@ class MultiHeadAttention(GroupQueryAttention):
         for block, rows, keys in zip(blocks, groups.rows, groups.keys.masks, strict=True):
             widths = [ops.shape(x)[1] for x in block[:2]]
             own = {name: _cut(name, mask, rows, *widths) for name, mask in self.own.items()}
-            outputs.append(self._core(list(block), _with_a_first_step(keys), own, False)[0])
+            outputs.append(self._core(list(block), masks.with_a_first_step(keys), own, False)[0])
         return combined(projected, query.axes, table=groups.queries.table(outputs))
 
 

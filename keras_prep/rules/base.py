@@ -22,6 +22,7 @@ class Site(Protocol):
 
     batch: Batch
     training: bool | None
+    is_quiet: bool
 
     def remember(self, decide: Callable[[], Decision], *context: Any) -> Decision:
         """Decide in the analysis, where sizes are known and all differ, and recall it later."""

@@ -161,6 +161,8 @@ _PAD_MODES: dict[str, tuple[Callable[[Tensor, Tensor], Tensor], int | None]] = {
 
 @register("Pad")
 class Pad(Rule):
+    is_verified = True  # The backends do not agree on what every mode means.
+
     def run(self, x: Padded, constant_values: Any = None) -> Padded:
         mode = self.layer.mode
         widths = np.broadcast_to(self.layer.pad_width, (x.ndim, 2)).tolist()

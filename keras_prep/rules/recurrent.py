@@ -9,6 +9,7 @@ from keras import layers, ops, tree
 from keras_prep import masks, recurrence
 from keras_prep.padded.signals import NoRule
 from keras_prep.padded.tensor import Fill, Padded, combined, padded_in, replacing, unless_all_true
+from keras_prep.recurrence import portable
 from keras_prep.rules.base import Rule, register, rule_for
 from keras_prep.rules.penalties import add_activity_loss
 from keras_prep.typing import Tensor
@@ -49,8 +50,6 @@ class Recurrent(Rule):
         if self.own is not None:
             given = ops.cast(self.as_padded(self.own).values, "bool")
             self.counted = self.real & ops.reshape(given, ops.shape(self.real))
-            if is_pair and directions[0].go_backwards:
-                raise NoRule
         if layer.return_sequences and directions[0].go_backwards:
             self.site.require_front()
 
@@ -60,9 +59,7 @@ class Recurrent(Rule):
                 list(initial_state) if tree.is_nested(initial_state) else [initial_state]
             )
         inputs = ops.cast(x.values, layer.compute_dtype)
-        results = recurrence.run(
-            layer, inputs, self.counted, initial_state, training, self._direction
-        )
+        results = recurrence.run(layer, inputs, self.real, initial_state, training, self._direction)
         count = 2 if is_pair and layer.merge_mode is None else 1
         return self._annotated(results, count, directions[0].go_backwards)
 
@@ -90,8 +87,14 @@ class Recurrent(Rule):
         training: bool | None,
         in_place: bool = False,
     ) -> Any:
-        results = recurrence.run_direction(
-            layer, inputs, mask, start, training, in_place or self.own is not None
+        # A made-up batch is not worth compiling for.
+        run = (
+            portable.run
+            if self.site.is_quiet and keras.backend.backend() == "tensorflow"
+            else recurrence.run_direction
+        )
+        results = run(
+            layer, inputs, self.counted, start, training, in_place or self.own is not None
         )
         if self.own is not None:
             output, *states = results if layer.return_state else [results]

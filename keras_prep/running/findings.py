@@ -34,6 +34,7 @@ class Reading:
         transposed: The sequences that arrive with time last, for a layer that takes it on axis 1.
         own_values: The value that a mask input, or the model's own masking, takes for padding.
         mask_inputs: The inputs that are masks.
+        vocabularies: For each input that holds ids, the size of the least table that they index.
     """
 
     groups: list[Group]
@@ -41,6 +42,7 @@ class Reading:
     transposed: set[int]
     own_values: dict[int, float] = field(default_factory=dict)
     mask_inputs: set[int] = field(default_factory=set)
+    vocabularies: dict[int, int] = field(default_factory=dict)
 
 
 class Output(NamedTuple):
@@ -69,6 +71,7 @@ class Findings:
 
     Attributes:
         reading: What its inputs are.
+        layers: The layers that it holds, by id.
         accepted: The lengths that it takes, for each group's root.
         decisions: How each use of a layer runs, and what rules have asked to have remembered.
         by_length: The parts that run by length and so cannot be compiled.
@@ -81,6 +84,7 @@ class Findings:
     """
 
     reading: Reading
+    layers: dict[int, keras.Layer]
     accepted: dict[int, Accepted] = field(default_factory=dict)
     decisions: dict[Any, Any] = field(default_factory=dict)
     by_length: list[keras.Operation] = field(default_factory=list)

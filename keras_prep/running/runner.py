@@ -78,7 +78,7 @@ class Runner:
     def key(self, operation: keras.Operation, args: Any, kwargs: Any) -> Any:
         """What tells this use from all others, in every call."""
         axes = tuple(x.axes for x in padded_in((args, kwargs)))
-        if isinstance(operation, keras.Layer):
+        if id(operation) in self.findings.layers:  # Unlike one that is made in each call.
             flags = tuple(
                 item for item in kwargs.items() if item[1] is True or type(item[1]) is str
             )
