@@ -1,5 +1,6 @@
 """Networks from every release of DL4J, against what that release computed."""
 
+import contextlib
 import io
 import os
 import zipfile
@@ -8,6 +9,8 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from keras_prep import dl4j
 from keras_prep.dl4j.describe.network import describe
@@ -145,6 +148,17 @@ def test_a_file_that_hides_its_release_asks_only_where_that_matters():
         dl4j.load_model(Case("1.0.0-M1/pool_max_dilated").file)
 
 
+@pytest.mark.backends("tensorflow")  # The only one that traces with unknown sizes.
+@pytest.mark.parametrize("name", [*OWN_LAYERS, "1.0.0-beta4/mask_lstm_last"])
+def test_a_network_is_exported_with_open_sizes(name, tmp_path):
+    import tensorflow as tf
+
+    case = Case(name)
+    case.load(compile=False).export(str(tmp_path), verbose=False)
+    exported = tf.saved_model.load(tmp_path)
+    assert_close(exported.serve(case.inputs), case.outputs, 2e-5)
+
+
 def test_a_sentence_mask_follows_the_layout_of_keras():
     case = Case("1.0.0-beta5/sentence_strided")
     inputs = [np.moveaxis(x, 1, -1) for x in case.inputs]
@@ -162,3 +176,26 @@ def test_a_reconstruction_is_in_the_units_of_the_raw_features():
     assert_close(dl4j.load_decoder(file)(latent), case.outputs[0] * deviation + mean, 1e-5)
     with pytest.raises(ValueError, match=r"which are \['layer0'\]. Received: 'other'"):
         dl4j.load_decoder(file, "other")
+
+
+def settings(value):
+    """Each field of each layer in a configuration, as its object and its key."""
+    for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+        if isinstance(value, dict) and "@class" in value and key != "@class":
+            yield value, key
+        if isinstance(child, dict | list):
+            yield from settings(child)
+
+
+@pytest.mark.backends("tensorflow")
+@given(st.sampled_from(OWN_LAYERS), st.data())
+def test_a_wrong_setting_loads_or_raises_a_value_error(name, data):
+    case = Case(name)
+
+    def spoil(configuration):
+        owner, key = data.draw(st.sampled_from(list(settings(configuration))))
+        owner[key] = data.draw(st.sampled_from([None, 0, -1, 7, 2**31 - 1, "x", [], [0, 0], {}]))
+
+    case.file = files.edited(io.BytesIO(case.file), spoil).getvalue()
+    with contextlib.suppress(ValueError):
+        assert isinstance(case.load(compile=False), keras.Model)

@@ -115,17 +115,17 @@ class RecurrentAttention(Attention):
         terms, keys, values, *step_mask = inputs
         keys, values = self._heads(keys, "key_kernel"), self._heads(values, "value_kernel")
 
-        def step(previous: Tensor, given: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
-            term, number = given
+        def step(previous: Tensor, given: Tensor) -> tuple[Tensor, Tensor]:
             attended = self._attend(previous[:, None], keys, values, *step_mask)[:, 0]
             carried = ops.matmul(attended, self.recurrent_kernel)
-            output = self.activation(ops.where(number > 0, term + carried, term))
+            output = self.activation(given[:, :-1] + given[:, -1:] * carried)
             return output, output
 
-        numbers = ops.arange(ops.shape(terms)[1], dtype="int32")
-        _, outputs = ops.scan(
-            step, ops.zeros_like(terms[:, 0]), (ops.swapaxes(terms, 0, 1), numbers)
-        )
+        # One more feature is zero at the first step, which attends to nothing. On TensorFlow,
+        # `scan` takes only one array of unknown length.
+        later = ops.pad(ops.ones_like(terms[:, 1:, :1]), [(0, 0), (1, 0), (0, 0)])
+        steps = ops.swapaxes(ops.concatenate([terms, later], -1), 0, 1)
+        _, outputs = ops.scan(step, ops.zeros_like(terms[:, 0]), steps)
         return ops.reshape(ops.swapaxes(outputs, 0, 1), ops.shape(terms))
 
     def get_config(self) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Record the cases on each release of DL4J. Needs Linux on x86-64, JDK 17 and Maven.
 
-    python -m tests.oracle.releases.record FOLDER [--releases NAME...] [--cases REGEX]
+    python -m tests.oracle.releases.record FOLDER [--releases NAME...] [--cases REGEX | --random N]
 
 It writes FOLDER/RELEASE/CASE/, with `model.zip` and `expected.npz` for each case that the release
 can run. With --keep it also rewrites recordings/releases.zip.
@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.oracle.releases.cases import CASES
+from tests.oracle.releases.random_cases import random_case
 
 HERE = Path(__file__).parent
 KEPT = HERE.parent / "recordings" / "releases.zip"
@@ -148,9 +149,12 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--releases", nargs="*", choices=OPENBLAS, default=list(OPENBLAS))
     parser.add_argument("--cases", default="")
+    parser.add_argument("--random", type=int, help="record this many random networks instead")
     parser.add_argument("--keep", action="store_true")
     arguments = parser.parse_args()
     chosen = {name: case for name, case in CASES.items() if re.search(arguments.cases, name)}
+    if arguments.random:
+        chosen = {f"random_{seed}": random_case(seed) for seed in range(arguments.random)}
     for each in arguments.releases:
         record(each, chosen, arguments.folder.resolve() / each)
     if arguments.keep:
