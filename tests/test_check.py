@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from keras import layers, ops
 
-from keras_prep import MaskZero, PaddingReport, check_padding
+from keras_prep import MaskZero, PaddingReport, check_padding, wrap
 from keras_prep.check.report import LayerReport
 from tests.padding_cases import CASES
 from tests.support import assert_close, make_mask, pad, random, to_numpy
@@ -171,13 +171,23 @@ def test_a_mask_input_marks_the_real_steps():
     assert check_padding(model, [random(2, 6, 4), make_mask([3, 5], 6)]).ok
 
 
-def test_a_row_of_categories_can_be_left_unpadded():
+def test_the_inputs_that_are_padded_can_be_named():
     def body(x, kinds):
-        return mean()(layers.Masking()(x)) + mean()(layers.Embedding(5, 4)(kinds))
+        return mean()(layers.Masking()(x)) + mean(name="pool")(layers.Embedding(5, 4)(kinds))
 
-    model = functional(body, keras.Input((None, 4)), keras.Input((12,), name="kinds"))
-    assert "Taken for sequences, and padded: 'kinds'" in str(check_padding(model))
+    model = functional(body, keras.Input((None, 4), name="x"), keras.Input((12,), name="kinds"))
+    report = check_padding(model)
+    assert report.ok
+    assert "padded as sequences=[['x']]" in str(report)
+    report = check_padding(model, sequences=[["x"], ["kinds"]])
+    assert report.leaks == ["pool"]
+    assert "wrap(model, sequences=[['x'], ['kinds']])" in str(report)
+    assert check_padding(wrap(model, sequences=[["x"], ["kinds"]])).ok
+
+    model = functional(body, keras.Input((9, 4)), keras.Input((12,), name="kinds"))
+    assert check_padding(model).leaks == ["pool"]
     assert check_padding(model, mask_value=[0, None]).ok
+    assert check_padding(model, mask_value={"kinds": None}).ok
 
 
 def test_masking_that_comes_too_late_is_explained():
@@ -225,8 +235,10 @@ def test_a_model_that_needs_its_length():
     report = check_padding(build(layers.Flatten(name="flatten")))
     assert report.leaks == ["flatten"]
     assert set(report.changes) == {"left", "gaps"}
-    assert "MaskZero(model)" in str(report)
+    assert "wrap(model)" in str(report)
+    assert not check_padding(build(layers.Flatten()), padding="post").ok
     assert check_padding(build(MaskZero(layers.Flatten()))).ok
+    assert check_padding(wrap(build(layers.Flatten())), padding="post").changes["right"] == 0
     # The mean counts the padding, but moving it changes nothing.
     hidden = masked(layers.Reshape((12, 2, 2)), layers.GlobalAveragePooling2D(), shape=(12, 4))
     assert_untested(check_padding(hidden), "moved but not taken away")
@@ -318,11 +330,14 @@ def test_what_cannot_be_tested_is_not_ok(build, reason):
     ("arguments", "message"),
     [
         ({"x": random(2, 5, 3)}, r"shapes \[\(None, None, 4\)\]"),
-        ({"x": [random(2, 5, 4)] * 2}, "one batch for each input"),
+        ({"x": [random(2, 5, 4)] * 2}, "takes 1 inputs"),
         ({"x": [[[1, 2, 3, 4]], [[1, 2, 3, 4]] * 2]}, "padded to one length"),
         ({"x": random(0, 5, 4)}, "batch of padded sequences"),
         ({"mask_value": None}, "mask_value"),
         ({"mask_value": [0, 0]}, "mask_value"),
+        ({"padding": "right"}, "`padding` must be one of"),
+        ({"sequences": ["x"]}, "list of groups"),
+        ({"sequences": [["words"]]}, "names the input 'words'"),
         ({"model": "model.keras"}, "must be a Keras model"),
     ],
 )
@@ -346,19 +361,186 @@ def test_wrapping_the_layers_that_the_report_names_cures_the_model(name):
     advice = fixes(check_padding(model))
 
     def rebuild(layer, x, *others, **kwargs):
-        if "MaskZero(layer, mask_value=None)" in advice.get(layer.name, ""):
-            return MaskZero(layer, mask_value=None)(x)
+        if "MaskZero(layer)" in advice.get(layer.name, ""):
+            return MaskZero(layer)(x)
         return layer(x, *others, **kwargs)
 
     cured = keras.models.clone_model(model, clone_function=lambda op: op, call_function=rebuild)
     assert check_padding(cured).ok
 
 
-def test_wrapping_is_not_suggested_for_what_mask_zero_refuses():
-    permute = layers.Permute((2, 1), name="permute")
-    report = check_padding(masked(permute, mean(data_format="channels_first")))
-    assert "cannot wrap" in fixes(report)["permute"]
-    assert "keras_prep.MaskZero" not in str(report)
+def test_wrapping_is_not_suggested_for_what_the_wrapper_refuses():
+    mixing = layers.Lambda(lambda x: x - ops.mean(x, axis=(0, 1)), name="mixing")
+    report = check_padding(masked(mixing))
+    assert report.leaks == ["mixing"]
+    assert "Wrap it" not in fixes(report)["mixing"]
+    assert "One fix" not in str(report)
+    assert "wrap(model) raises RefusalError" in str(report)
+
+
+class Tokens(keras.Layer):
+    """Embeds ids and at most 20 positions, and loses the mask that it makes."""
+
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.words = layers.Embedding(30, 4, mask_zero=True, name="words")
+        self.places = layers.Embedding(20, 4)
+
+    def build(self, input_shape):
+        self.words.build(input_shape)
+        self.places.build(input_shape)
+
+    def call(self, ids):
+        return self.words(ids) + self.places(ops.arange(ops.shape(ids)[1]))
+
+    def compute_output_shape(self, input_shape):
+        return (*input_shape, 4)
+
+
+def test_advice_is_nothing_that_the_model_already_does():
+    report = check_padding(sequential(Tokens(), mean(name="pool"), shape=(None,)), padding="post")
+    assert "mask that 'words' makes" in fixes(report)["pool"]
+    report = check_padding(wrap(sequential(mean())), mask_value=-1)
+    assert "does not find the padding" in " ".join(fixes(report).values())
+    assert "wrap(" not in str(report)
+    inputs = keras.Input((None, 4)), keras.Input((None, 4))
+    model = functional(lambda *xs: [mean()(layers.Masking()(x)) for x in xs], *inputs)
+    (fix,) = fixes(check_padding(model, mask_value=[0, -1])).values()
+    assert "does not find the padding" in fix
+
+
+@pytest.mark.parametrize(
+    ("pad_values", "arguments"),
+    [([0, 0], ""), ([-1, -1], ", mask_value=-1"), ([np.nan, 2], ", mask_value=[float('nan'), 2]")],
+)
+def test_the_fix_for_the_whole_model_works_as_printed(pad_values, arguments):
+    model = functional(lambda a, b: mean()(a) * mean()(b), *[keras.Input((None, 4)) for _ in "ab"])
+    assert f"keras_prep.wrap(model{arguments})" in str(check_padding(model, None, pad_values))
+    rows = [random(3, 4), random(3, 4, seed=1)]
+    x = [pad([row], make_mask([3], 5), value) for row, value in zip(rows, pad_values, strict=True)]
+    wrapped = eval(f"wrap(model{arguments})", {"wrap": wrap, "model": model})
+    assert_close(wrapped(x)[0], rows[0].mean(0) * rows[1].mean(0))
+
+
+def test_one_side_is_judged_alone():
+    def body(ids, mask):
+        return mean()(Tokens(name="tokens")(ids), mask=mask)
+
+    inputs = keras.Input((None,), dtype="int32"), keras.Input((None,), dtype="bool")
+    model = functional(body, *inputs)
+    report = check_padding(model, padding="post")
+    assert (report.ok, report.changes) == (True, {"right": 0})
+    assert "OK: padding on the right changes" in str(report)
+    report = check_padding(model, padding="pre")
+    assert (report.leaks, list(report.changes)) == (["tokens"], ["left"])
+    assert 'check with padding="post"' in str(check_padding(model))
+    # The batch is as wide as the table of positions.
+    mask = make_mask([20, 7, 20, 20], 20)
+    assert check_padding(model, [mask * np.arange(1, 21), mask], padding="post").ok
+
+    last = functional(lambda x: x[:, -1])
+    assert check_padding(last, padding="pre").ok
+    assert not check_padding(last, padding="post").ok
+
+
+@pytest.mark.skipif(keras.__version__ != "3.15.1", reason="keras-hub imports on Keras 3.15.1 only")
+def test_a_real_bert_batch():
+    bert = pytest.importorskip("keras_hub").models.BertBackbone(30, 1, 2, 8, 8, 0.1, 16)
+    mask = make_mask([16, 9, 5], 16).astype("int32")
+    x = {"token_ids": mask * np.arange(1, 17), "segment_ids": mask * 0, "padding_mask": mask}
+    report = check_padding(bert, x, padding="post")
+    assert report.ok, report
+    assert check_padding(bert, x, padding="pre").leaks == ["position_embedding"]
+
+
+def test_an_input_that_is_all_zeros_takes_its_steps_from_the_mask_input():
+    def body(segments, ids, mask):
+        return mean(name="pool")(
+            layers.Embedding(2, 4)(segments) + layers.Embedding(9, 4)(ids), mask
+        )
+
+    names = "segment_ids", "token_ids", "padding_mask"
+    model = functional(body, *[keras.Input((None,), dtype="int32", name=name) for name in names])
+    mask = make_mask([8, 3, 5], 8).astype("int32")
+    x = dict(zip(names, [mask * 0, mask * np.arange(1, 9), mask], strict=True))
+    assert check_padding(model, x).ok
+    assert check_padding(model, x, sequences=[names[::-1]]).ok
+
+
+@pytest.mark.parametrize("x", [None, random(2, 6, 5, 3)])
+def test_a_free_axis_beside_time(x):
+    stack = [layers.Conv2D(2, 3, padding="same"), layers.GlobalAveragePooling2D(name="pool")]
+    model = sequential(*stack, shape=(None, None, 3))
+    report = check_padding(model, x, padding="post")
+    assert (report.leaks, report.untested) == (["pool"], [])
+    assert check_padding(sequential(layers.Dense(2), shape=(None, None, 3)), x).ok
+
+
+@pytest.mark.parametrize("x", [None, random(2, 9, 4)])
+@pytest.mark.parametrize("dilation", [64, 300])
+def test_a_leak_through_a_wide_dilation(dilation, x):
+    def conv(padding):
+        return layers.Conv1D(2, 2, dilation_rate=dilation, padding=padding, name="conv")
+
+    model = sequential(layers.Dense(4), conv("causal"))
+    assert check_padding(model, x, padding="post").ok
+    assert check_padding(model, x, padding="pre").leaks == ["conv"]
+    changes = check_padding(masked(conv("causal")), x).changes
+    assert [layout for layout, change in changes.items() if change] == ["gaps"]
+
+
+@pytest.mark.parametrize("huge", [1, 3])
+def test_a_leak_beside_a_huge_column(huge):
+    def build(pool):
+        def body(x):
+            large = layers.Dense(huge)(mean()(layers.Masking()(x))) * 1e6
+            return ops.concatenate([large, layers.Dense(1)(pool(x))], axis=1)
+
+        return functional(body)
+
+    assert check_padding(build(mean(name="pool"))).leaks == ["pool"]
+    assert check_padding(build(MaskZero(mean()))).ok
+
+
+def test_rounding_in_large_outputs_is_no_leak():
+    stack = [layers.Rescaling(1e5), layers.Dense(64), mean(), layers.Dense(64, activation="relu")]
+    assert check_padding(masked(*stack, layers.Dense(2))).ok
+
+
+def test_a_fresh_lstm_does_not_hide_zeros_in_front():
+    assert check_padding(sequential(layers.LSTM(2, name="lstm")), padding="pre").leaks == ["lstm"]
+
+
+def test_a_wrapper_must_change_nothing_on_a_batch_with_no_padding():
+    def build(mask_value):
+        return masked(layers.ReLU(), MaskZero(mean(), mask_value, name="wrapper"), shape=(None, 2))
+
+    x = [[[1, 2], [-1, -1], [3, 1]]]  # The ReLU makes zeros of the second step.
+    report = check_padding(build(0.0), x)
+    assert report.leaks == ["wrapper"]
+    assert report.changes["unpadded"] > 0.1
+    assert "takes real steps for padding" in fixes(report)["wrapper"]
+    report = check_padding(build("auto"), x)
+    assert (report.ok, report.changes["unpadded"]) == (True, 0)
+
+
+def test_expected_values_do_not_come_from_the_wrapper():
+    class Doubling(MaskZero):
+        def call(self, inputs, mask=None, training=None):
+            return super().call(inputs, mask=mask, training=training) * 2
+
+    report = check_padding(sequential(Doubling(mean())))
+    assert set(report.changes) == {"right", "left", "gaps", "unpadded"}
+    assert all(report.changes.values())
+
+
+def test_a_wrapper_of_an_input_that_is_not_padded_is_left_on():
+    def body(x, tags):
+        return MaskZero(mean())(x) + MaskZero(mean())(tags)
+
+    model = functional(body, keras.Input((None, 4)), keras.Input((5, 4)))
+    tags = pad([random(2, 4), random(3, 4)], make_mask([2, 3], 5))
+    assert check_padding(model, [random(2, 6, 4), tags], sequences=[[0]]).ok
 
 
 def test_the_report_prints_names_as_text(monkeypatch):

@@ -383,6 +383,16 @@ def test_check_takes_data_and_a_pad_value(run):
     assert run("check", path, "--data", "x.npy", "--mask-value", "-9")[0] == 0
 
 
+def test_check_judges_one_side_and_the_inputs_that_it_is_given(run):
+    x = keras.Input((None, 4), name="steps")
+    keras.Model(x, x[:, 0]).save("first.keras")
+    status, out, _ = run("check", "first.keras")
+    assert (status, "check with --padding post" in out) == (1, True)
+    assert run("check", "first.keras", "--padding", "post", "--sequences", "steps")[0] == 0
+    assert run("check", "first.keras", "--padding", "pre")[0] == 1
+    assert run("check", "first.keras", "--sequences", "words")[0] == 2
+
+
 def test_check_gives_its_advice_in_flags(run):
     path = save(layers.Masking(-1), layers.GlobalAveragePooling1D())
     assert "--mask-value=-1.0" in run("check", path)[1]

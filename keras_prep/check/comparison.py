@@ -1,20 +1,45 @@
 """Find the real steps in a padded tensor, and measure how far they are from the unpadded ones."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from keras_prep.check.recording import Array, Value
+Array = NDArray[Any]
 
-# A change counts when it is above this share of the tensor's largest value. Less is rounding.
+# A change counts when it is above this share of the value's scale. Less is rounding.
 TOLERANCES = {"bfloat16": 4e-2, "float16": 5e-3, "float32": 5e-5}
 SMALLEST_SCALE = 1e-2
 
 
+@dataclass
+class Value:
+    """A tensor, and the mask that it carried."""
+
+    array: Array
+    mask: Array | None
+
+    @functools.cached_property
+    def scale(self) -> Array:
+        """For each entry, the largest value of its column, so that a huge column hides no other.
+
+        A column that is small by chance still has the rounding errors of its neighbours.
+        """
+        sizes = np.nan_to_num(np.abs(self.array.astype("float32")), posinf=0.0)
+        scale = largest = sizes.max(initial=SMALLEST_SCALE)
+        for axis in range(1, sizes.ndim) if sizes.any() else ():
+            columns = sizes.max(tuple(set(range(sizes.ndim)) - {axis}), keepdims=True)
+            usual = np.quantile(columns[columns > 0], 0.25, method="lower")
+            scale = np.minimum(scale, np.maximum(columns, max(usual, min(largest, 1))))
+        return np.broadcast_to(scale, sizes.shape)
+
+
 @dataclass(frozen=True, order=True)
 class Change:
-    """The largest difference, as a share of the tensor's largest value and as it is."""
+    """The largest difference, as a share of the value's scale and as it is."""
 
     relative: float = 0.0
     absolute: float = 0.0
@@ -30,7 +55,6 @@ class Row:
 
     index: int
     batch_size: int
-    layout: str
     real: list[Array]
 
     def take(self, value: Value) -> Value | None:
@@ -54,6 +78,7 @@ def compare(padded: Value, reference: Value, row: Row) -> Change | None:
     if got is None or wanted is None or got.array.ndim != wanted.array.ndim:
         return None
     ours, theirs = got.array, wanted.array
+    scale = reference.scale.reshape(row.batch_size, *theirs.shape)[row.index]
     axes = [axis for axis in range(ours.ndim) if ours.shape[axis] != theirs.shape[axis]]
     if got.mask is not None and ours.ndim:
         axis = axes[0] if axes else 0
@@ -63,8 +88,8 @@ def compare(padded: Value, reference: Value, row: Row) -> Change | None:
             if got.mask.sum() != kept.sum():
                 return MISPLACED
             ours, theirs = ours.compress(got.mask, axis), theirs.compress(kept, axis)
-            axes = axes[1:]
-    return min(difference(part, theirs) for part in _real_parts(ours, theirs.shape, axes, row))
+            scale, axes = scale.compress(kept, axis), axes[1:]
+    return min(_change(part, theirs, scale) for part in _real_parts(ours, theirs.shape, axes, row))
 
 
 def compare_layouts(padded: Value, right_padded: Value, row: Row) -> Change | None:
@@ -76,16 +101,21 @@ def compare_layouts(padded: Value, right_padded: Value, row: Row) -> Change | No
     return min((change for change in changes if change), default=None)
 
 
-def difference(got: Array, wanted: Array) -> Change:
+def difference(got: list[Value], wanted: list[Value]) -> Change:
+    """Return the largest change between whole tensors."""
+    pairs = zip(got, wanted, strict=False)
+    return max((_change(a.array, b.array, b.scale) for a, b in pairs), default=Change())
+
+
+def _change(got: Array, wanted: Array, scale: Array) -> Change:
     if got.shape != wanted.shape:
         return MISPLACED
     got, wanted = got.astype("float64"), wanted.astype("float64")
     differs = (got != wanted) & ~(np.isnan(got) & np.isnan(wanted))
-    largest = np.abs(got[differs] - wanted[differs]).max(initial=0.0)
-    if np.isnan(largest):
+    errors = np.abs(got[differs] - wanted[differs])
+    if np.isnan(errors).any():
         return Change(np.inf, np.nan)
-    scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=SMALLEST_SCALE)
-    return Change(float(largest / scale), float(largest))
+    return Change(float((errors / scale[differs]).max(initial=0)), float(errors.max(initial=0)))
 
 
 def _real_parts(array: Array, shape: tuple[int, ...], axes: list[int], row: Row) -> Iterator[Array]:

@@ -16,6 +16,7 @@ PADDINGS = {
     "left": "padding on the left",
     "gaps": "gaps",
     "training": "padding during training",
+    "unpadded": "its wrappers, with no padding",
 }
 
 
@@ -54,8 +55,9 @@ class PaddingReport:
         layers: A row for each call that the model makes, in order, with `name`, `path`, `kind`,
             `mask_in`, `mask_out`, `change`, `leaks` and `fix`.
         changes: The largest change of a real output under `"right"`, `"left"` and `"gaps"`
-            padding and, with batch normalization, in `"training"`. It is 0 where there is only
-            rounding. What could not be measured is left out.
+            padding; with batch normalization, in `"training"`; and with a wrapper, by the wrapper
+            itself on an `"unpadded"` batch. It is 0 where there is only rounding. What was not
+            measured is left out.
         untested: The reasons, if any, for which the check is incomplete.
         notes: The fix for the model as a whole, and remarks on the check.
     """
@@ -107,7 +109,8 @@ class PaddingReport:
 
     def _verdict(self) -> list[str]:
         if self.ok:
-            return ["OK: padding changes no real output."]
+            sides = [PADDINGS[side] for side in ("right", "left") if side in self.changes]
+            return [f"OK: {sides[0] if len(sides) == 1 else 'padding'} changes no real output."]
         changed = [f"{PADDINGS[k]} ({_amount(v)})" for k, v in self.changes.items() if v]
         exact = [PADDINGS[layout] for layout, change in self.changes.items() if not change]
         lines = [f"Padding first gets in at '{self.leaks[0]}'."] if self.leaks else []

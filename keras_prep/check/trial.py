@@ -1,7 +1,7 @@
 """Run a model with and without padding, and find the layers in which the two runs part."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,32 +12,32 @@ from keras_prep.check.comparison import (
     TOLERANCES,
     Change,
     Row,
+    Value,
     compare,
     compare_layouts,
     difference,
 )
-from keras_prep.check.recording import Call, Recording, Value, record
-from keras_prep.check.sequences import LAYOUTS, Example, Feed, positions
+from keras_prep.check.examples import EXAMPLES, LAYOUTS, Examples, Lengths, Rows, Sizes, real_steps
+from keras_prep.check.inputs import whole_wrapper, wrappers_in
+from keras_prep.check.recording import Key, Recording, Visit, record
+from keras_prep.check.stock import unwrapped
 from keras_prep.internals.layers import sublayers
 from keras_prep.layers import MaskZero
 
-TRAINING = "training"
+TRAINING, UNPADDED = "training", "unpadded"
 # A layer is to blame when its output is this much further off than its input.
 AMPLIFICATION = 100
 # With more steps than this, one pair of examples has to do.
 LONG = 64
-
-# An operation's id, and how often it has been called before.
-Key = tuple[int, int]
-# For each row, the number of its example and its layout.
-Batch = list[tuple[int, str]]
+# How far a layer is taken to look, unless the model shows a larger dilation.
+REACH = 64
 
 
 @dataclass
 class Finding:
-    """What padding does to one call. `leaks` holds the layouts in which it gets in here."""
+    """What padding does to one visit. `leaks` holds the layouts in which it gets in here."""
 
-    call: Call
+    visit: Visit
     change: Change | None = None
     leaks: set[str] = field(default_factory=set)
     takes_unmasked_steps: bool = False
@@ -45,144 +45,180 @@ class Finding:
 
 
 class Trial:
-    """The comparison of a model with itself. Make it inside `sandbox`.
+    """The comparison of a model with its stock layers on unpadded rows. Make it inside `sandbox`.
 
     Attributes:
-        findings: One for each call, in order. The last is the model's own.
+        findings: One for each visit, in order. The last is the model's own.
         changes: The largest change of a real output for each layout, 0 if it is only rounding.
         untested: The reasons for which the result is incomplete.
         one_length: Whether part of the model takes one length only, so that padding could be
             moved there but not taken away.
     """
 
-    def __init__(self, model: Any, feed: Feed) -> None:
+    def __init__(self, model: Any, examples: Examples, layouts: Sequence[str]) -> None:
         self.findings: dict[Key, Finding] = {}
         self.changes: dict[str, float] = {}
         self.untested: list[str] = []
         self.one_length = False
-        self._model, self._feed = model, feed
-        self._batches: list[Batch] = []
+        self._model, self._examples = model, examples
+        self._expected: dict[Any, Recording] = {}
         layers = sublayers(model)
         self._tolerance = max(
-            TOLERANCES.get(layer.compute_dtype, TOLERANCES["float32"]) for layer in layers
+            TOLERANCES.get(x.compute_dtype, TOLERANCES["float32"]) for x in layers
         )
-        examples, alone = self._run_alone()
-        for batch in self._batches:
-            self._run_padded(examples, batch, alone, training=False)
+        candidates = examples.first_sizes()
+        self._wrappers = self._wrappers_of_sequences(candidates[0], layouts)
+
+        sizes = self._first_that_runs(candidates, layouts)
+        if sizes:
+            self._compare(sizes, layouts)
+        else:  # Padding can only be moved, which needs the other sides too.
+            runs = (
+                s for s in candidates if not self._alone(s.padded, self._rows(s, layouts)).error
+            )
+            sizes = next(runs, candidates[0])
+            self._compare(sizes, LAYOUTS)
+            for layout in set(LAYOUTS) - set(layouts):
+                if self.changes.pop(layout, 0) and not any(self.changes.values()):
+                    self._give_up("The model takes one length only, and depends on the padding.")
         if self.untested:
             return
-        if not any(self.changes.values()) and not self.one_length:
-            self._check_outputs_can_tell(alone)
+        if self._wrappers:
+            self._compare_unpadded(sizes, layouts)
+
+        clean = [layout for layout in layouts if not self.changes.get(layout)]
+        dilations = [np.max(getattr(layer, "dilation_rate", 1)) for layer in layers]
+        if clean and not self.one_length:
+            wide = examples.wide_sizes(sizes, int(max(REACH, *dilations)))
+            if wide_sizes := self._first_that_runs(wide, clean):
+                self._compare(wide_sizes, clean)
+        if self.ok and not self.one_length:
+            self._check_outputs_can_tell(sizes, layouts)
         if any(isinstance(x, keras.layers.BatchNormalization) and x.trainable for x in layers):
-            self._run_in_training(examples)
+            # Batch statistics tie rows together, so compare whole batches, of one real length.
+            self._compare(sizes._replace(long=sizes.short), layouts, training=True)
 
     @property
     def ok(self) -> bool:
         return bool(self.changes) and not any(self.changes.values()) and not self.untested
 
-    def _record(self, rows: list[Example], training: bool = False) -> Recording:
-        return record(self._model, self._feed.batch(rows), training)
-
-    def _run_alone(self) -> tuple[list[Example], list[Recording]]:
-        """Return the first examples that the model can run unpadded, or else the very first."""
-        attempts = []
-        for examples in self._feed.examples():
-            # A row is compared with the same row of the run that has its length.
-            self._batches = self._plan(examples)
-            runs = [
-                self._record([examples[n - n % 2 + long] for n, _ in self._batches[0]])
-                for long in range(2)
-            ]
-            for run in runs:
-                outputs = [] if run.error else [value.array for value in run.calls[-1].outputs]
-                if any(not array.size or (array != array).any() for array in outputs):
-                    run.calls.pop()
-                    run.error = "the output is empty or NaN"
-            if not any(run.error for run in runs):
-                return examples, runs
-            attempts.append((examples, runs))
-        self._batches = self._plan(attempts[0][0])
-        return attempts[0]
-
-    def _plan(self, examples: list[Example]) -> list[Batch]:
+    def _batches(self, sizes: Sizes, layouts: Sequence[str]) -> list[Rows]:
         """Put each example in each layout, in as many batches as a fixed batch size needs."""
-        rows = [(number, layout) for number in range(len(examples)) for layout in LAYOUTS]
-        size = self._feed.batch_size
-        if max(self._feed.padded_lengths(examples)) > LONG or (size and size < len(rows)):
-            rows = rows[: 2 * len(LAYOUTS)]
+        rows = [(number, layout) for number in range(EXAMPLES) for layout in layouts]
+        size = self._examples.inputs.each[0].shape[0]
+        if max(sizes.padded.values()) > LONG or (size and size < len(rows)):
+            rows = rows[: 2 * len(layouts)]
         size = size or len(rows)
         return [
             [rows[index % len(rows)] for index in range(start, start + size)]
             for start in range(0, len(rows), size)
         ]
 
-    def _run_in_training(self, examples: list[Example]) -> None:
-        """Batch statistics tie rows together, so compare whole batches, of one real length."""
-        lengths = self._feed.padded_lengths(examples)
-        examples = [
-            [
-                own[: min(len(short), len(long))] if steps else own
-                for own, short, long, steps in zip(example, *examples[:2], lengths, strict=True)
-            ]
-            for example in examples
-        ]
-        for batch in self._batches:
-            unpadded = self._record([examples[example] for example, _ in batch], training=True)
-            self._run_padded(examples, batch, [unpadded] * 2, training=True)
+    def _rows(self, sizes: Sizes, layouts: Sequence[str]) -> Rows:
+        return self._batches(sizes, layouts)[0]
 
-    def _run_padded(
-        self,
-        examples: list[Example],
-        batch: Batch,
-        references: list[Recording],
-        training: bool,
+    def _unpadded(self, lengths: Lengths, rows: Rows, training: bool = False) -> Recording:
+        batch = self._examples.batch(rows, Sizes(lengths, lengths, lengths))
+        return record(self._model, batch, training)
+
+    def _alone(self, lengths: Lengths, rows: Rows, training: bool = False) -> Recording:
+        """What is expected: the stock layers, on these examples at one length."""
+        key = (*sorted(lengths.items()), *(number for number, _ in rows), training)
+        if key not in self._expected:
+            with unwrapped(self._wrappers):
+                run = self._expected[key] = self._unpadded(lengths, rows, training)
+            if any(not y.array.size or (y.array != y.array).any() for y in run.outputs):
+                run.visits.popitem()
+                run.error = "the output is empty or NaN"
+        return self._expected[key]
+
+    def _wrappers_of_sequences(self, sizes: Sizes, layouts: Sequence[str]) -> list[MaskZero]:
+        """A wrapper on an input that the check does not pad may meet the caller's own padding."""
+        wrappers, inputs = wrappers_in(self._model), self._examples.inputs
+        if not wrappers or len(inputs.roots) == len(inputs.each):
+            return wrappers
+        rows = self._rows(sizes, layouts)
+        short, full = (self._unpadded(n, rows).visits for n in (sizes.short, sizes.padded))
+        same = {
+            k[0] for k in short.keys() & full if not self._differ(short[k].inputs, full[k].inputs)
+        }
+        return [wrapper for wrapper in wrappers if id(wrapper) not in same]
+
+    def _first_that_runs(self, candidates: list[Sizes], layouts: Sequence[str]) -> Sizes | None:
+        """The first sizes that the stock model takes. A table of positions may be too short."""
+        for sizes in candidates:
+            rows = self._rows(sizes, layouts)
+            if not any(self._alone(lengths, rows).error for lengths in sizes[::-1]):
+                return sizes
+        return None
+
+    def _compare_unpadded(self, sizes: Sizes, layouts: Sequence[str]) -> None:
+        """The first law: with no padding, a wrapper changes nothing."""
+        rows = self._rows(sizes, layouts)
+        expected, run = self._alone(sizes.padded, rows), self._unpadded(sizes.padded, rows)
+        if error := run.error or expected.error:
+            self._give_up(f"The wrapped and the stock model could not be compared: {error}")
+            return
+        is_first = True
+        for key, visit in run.visits.items():
+            if key in expected.visits and key in self.findings:
+                change = difference(visit.outputs, expected.visits[key].outputs)
+                changed = change.relative > self._tolerance
+                if changed and is_first and isinstance(visit.operation, MaskZero):
+                    self.findings[key].leaks.add(UNPADDED)
+                    is_first = False
+                if not visit.parents:
+                    self.changes[UNPADDED] = change.absolute if changed else 0.0
+
+    def _compare(self, sizes: Sizes, layouts: Sequence[str], training: bool = False) -> None:
+        for rows in self._batches(sizes, layouts):
+            references = [self._alone(lengths, rows, training) for lengths in sizes[:2]]
+            self._compare_batch(rows, sizes, references, training)
+
+    def _compare_batch(
+        self, rows: Rows, sizes: Sizes, references: list[Recording], training: bool
     ) -> None:
-        lengths = self._feed.padded_lengths(examples)
-
         def run(only: str | None = None) -> Recording:
-            rows = [self._feed.pad(examples[n], lengths, only or layout) for n, layout in batch]
-            return self._record(rows, training)
+            batch = self._examples.batch([(n, only or layout) for n, layout in rows], sizes)
+            return record(self._model, batch, training)
 
         when = " in training" if training else ""
         padded = run()
         if padded.error:
             self._give_up(f"The model does not run on padded sequences{when}: {padded.error}")
             return
-        calls = _by_key(padded)
-        unpadded = [_by_key(reference) for reference in references]
+        visits, unpadded = padded.visits, [reference.visits for reference in references]
         right_padded = {}
         if error := next((reference.error for reference in references if reference.error), None):
-            right_padded = _by_key(run("right"))
+            right_padded = run("right").visits
         else:
-            # A layer called once for each step has no call to be compared with.
-            counts = Counter(key[0] for key in calls)
+            # A layer called once for each step has no visit to be compared with.
+            counts = Counter(key[0] for key in visits)
             counts.subtract(key[0] for key in unpadded[0])
-            calls = {key: call for key, call in calls.items() if not counts[key[0]]}
+            visits = {key: visit for key, visit in visits.items() if not counts[key[0]]}
+        places = [
+            Row(index, len(rows), list(real_steps(*row, sizes).values()))
+            for index, row in enumerate(rows)
+        ]
 
         def measure(key: Key) -> list[tuple[str, Change | None, Change | None]]:
             measured = []
-            for index, (example, layout) in enumerate(batch):
-                real = [
-                    np.isin(np.arange(steps), positions(len(own), steps, layout))
-                    for own, steps in zip(examples[example], lengths, strict=True)
-                    if steps
-                ]
-                row = Row(index, len(batch), layout, real)
+            for row, (example, layout) in zip(places, rows, strict=True):
                 other = unpadded[example % 2].get(key)
                 method = compare if other else compare_layouts
                 if other := other or right_padded.get(key):
-                    before = _largest(method, calls[key].inputs, other.inputs, row, every=False)
-                    after = _largest(method, calls[key].outputs, other.outputs, row, every=True)
+                    before = _largest(method, visits[key].inputs, other.inputs, row, every=False)
+                    after = _largest(method, visits[key].outputs, other.outputs, row, every=True)
                     measured.append((TRAINING if training else layout, before, after))
             return measured
 
-        again: dict[Key, Call] = {}
+        again: dict[Key, Visit] = {}
         blamed: set[int] = set()  # Models that hold a leaking layer are not leaks themselves.
-        for key, call in calls.items():
-            finding = self.findings.setdefault(key, Finding(call))
+        for key, visit in visits.items():
+            finding = self.findings.setdefault(key, Finding(visit))
             if other := unpadded[0].get(key):
-                _note_masks(finding, other)
-            is_output = not call.parents
+                _note_masks(finding, visit, other)
+            is_output = not visit.parents
             for layout, before, after in measure(key):
                 if after is None:
                     if is_output:
@@ -190,10 +226,10 @@ class Trial:
                     continue
                 changed = after.relative > self._tolerance
                 if changed:
-                    again = again or _by_key(run())
-                    if key in again and self._differ(call.outputs, again[key].outputs):
+                    again = again or run().visits
+                    if key in again and self._differ(visit.outputs, again[key].outputs):
                         self._give_up(
-                            f"'{call.operation.name}' gives another result on every call{when}, "
+                            f"'{visit.operation.name}' gives another result on every call{when}, "
                             "so the effect of padding cannot be told from chance."
                         )
                         return
@@ -202,47 +238,49 @@ class Trial:
                 new = came_in <= self._tolerance and after.relative > AMPLIFICATION * came_in
                 if changed and (new or is_output) and key[0] not in blamed:
                     finding.leaks.add(layout)
-                    blamed.update(map(id, call.parents))
+                    blamed.update(map(id, visit.parents))
                 if is_output:
                     largest = np.max([self.changes.get(layout, 0.0), after.absolute * changed])
                     self.changes[layout] = float(largest)
         if error:
-            rest = [call for key, call in calls.items() if any(key not in run for run in unpadded)]
+            rest = [v for key, v in visits.items() if any(key not in run for run in unpadded)]
             self.one_length = True
-            if not self._moving_padding_is_enough(rest, lengths):
+            if not self._moving_padding_is_enough(rest, sizes.padded):
                 self.changes = {layout: size for layout, size in self.changes.items() if size}
                 self._give_up(
                     f"The model does not run on unpadded sequences{when}, so padding could be "
                     f"moved but not taken away: {error}"
                 )
 
-    def _moving_padding_is_enough(self, calls: list[Call], lengths: list[int]) -> bool:
+    def _moving_padding_is_enough(self, visits: list[Visit], widths: Lengths) -> bool:
         """A layer that sees steps may count the padded ones, wherever they stand.
 
         That leaves layers that get none, such as a Dense after a wrapped Flatten, and MaskZero.
         """
-        inner = [call for call in calls if not isinstance(call.operation, keras.Model)]
-        models = [call for call in calls if isinstance(call.operation, keras.Model)]
+
+        def is_safe(visit: Visit) -> bool:
+            part = visit.operation
+            if whole_wrapper(part) or isinstance(part, keras.Function | keras.Sequential):
+                return True
+            return not isinstance(part, keras.Model) and all(
+                x.array.ndim == 2 and x.array.shape[1] not in widths.values() for x in visit.inputs
+            )
+
         return (
-            bool(inner)
-            and all(
-                isinstance(call.operation, keras.Function | keras.Sequential) for call in models
-            )
-            and all(spec.steps for spec in self._feed.inputs if spec.time_axis)
+            any(not isinstance(visit.operation, keras.Model) for visit in visits)
+            and all(map(is_safe, visits))
+            and widths == self._examples.widths
             and not any(found.leaks for found in self.findings.values())
-            and all(
-                isinstance(call.operation, MaskZero)
-                or all(x.array.ndim == 2 and x.array.shape[1] not in lengths for x in call.inputs)
-                for call in inner
-            )
         )
 
-    def _check_outputs_can_tell(self, alone: list[Recording]) -> None:
+    def _check_outputs_can_tell(self, sizes: Sizes, layouts: Sequence[str]) -> None:
         """Unchanged outputs prove little if nothing changes them, or if they are 0 or 1."""
-        first, second = (run.calls[-1].outputs for run in alone)
-        numbers = [value.array for value in first if value.array.dtype.kind not in "biu"]
-        leaks = [found.call.operation.name for found in self.findings.values() if found.leaks]
-        if not first or (numbers and not self._differ(first, second)):
+        rows = self._rows(sizes, layouts)
+        first, second = (self._alone(lengths, rows).outputs for lengths in sizes[:2])
+        rolled = [Value(np.roll(value.array, len(layouts), 0), None) for value in first]
+        has_numbers = any(value.array.dtype.kind not in "biu" for value in first)
+        leaks = [found.visit.operation.name for found in self.findings.values() if found.leaks]
+        if not first or (has_numbers and not self._differ(first * 2, second + rolled)):
             self._give_up(
                 "The model gives the same output for different sequences, so a change by "
                 "padding would not show. Pass real sequences as `x`."
@@ -254,10 +292,7 @@ class Trial:
             )
 
     def _differ(self, first: list[Value], second: list[Value]) -> bool:
-        return any(
-            difference(one.array, other.array).relative > self._tolerance
-            for one, other in zip(first, second, strict=False)
-        )
+        return difference(first, second).relative > self._tolerance
 
     def _give_up(self, reason: str) -> None:
         if reason not in self.untested:
@@ -267,15 +302,6 @@ class Trial:
 def _is_coarse(value: Value) -> bool:
     array = value.array.astype("float64")
     return bool(np.allclose(array, array.round(), rtol=0, atol=1e-3))
-
-
-def _by_key(recording: Recording) -> dict[Key, Call]:
-    counts: Counter[int] = Counter()
-    calls = {}
-    for call in recording.calls:
-        calls[id(call.operation), counts[id(call.operation)]] = call
-        counts[id(call.operation)] += 1
-    return calls
 
 
 def _largest(
@@ -292,7 +318,7 @@ def _largest(
     return max((change for change in changes if change), default=None)
 
 
-def _note_masks(finding: Finding, unpadded: Call) -> None:
+def _note_masks(finding: Finding, visit: Visit, unpadded: Visit) -> None:
     """A tensor whose shape depends on the padding has steps, and needs a mask."""
 
     def lacks_mask(padded: list[Value], reference: list[Value]) -> bool:
@@ -301,8 +327,7 @@ def _note_masks(finding: Finding, unpadded: Call) -> None:
             for one, other in zip(padded, reference, strict=False)
         )
 
-    call = finding.call
-    finding.takes_unmasked_steps = lacks_mask(call.inputs, unpadded.inputs)
-    finding.drops_mask = any(value.mask is not None for value in call.inputs) and lacks_mask(
-        call.outputs[:1], unpadded.outputs
+    finding.takes_unmasked_steps = lacks_mask(visit.inputs, unpadded.inputs)
+    finding.drops_mask = any(value.mask is not None for value in visit.inputs) and lacks_mask(
+        visit.outputs[:1], unpadded.outputs
     )

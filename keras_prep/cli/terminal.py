@@ -22,6 +22,9 @@ IN_FLAGS = {
     "Check with mask_value=": "Check with --mask-value=",
     "`mask_value`": "--mask-value",
     "`x`": "--data",
+    "`sequences`": "--sequences",
+    'check with padding="post"': "check with --padding post",
+    'check with padding="pre"': "check with --padding pre",
 }
 
 
