@@ -44,7 +44,7 @@ class Case:
 
     `body(x, raw)` builds it from a masked tensor and from the same tensor without a mask. `leak`
     names the class of the first layer to let padding in, and is None if the model is exact.
-    `raises` says that stock Keras fails on a mask, and `refusal` why `MaskZero` refuses the model.
+    `raises` says that stock Keras fails on a mask. `lengths` are two that the model takes.
     """
 
     name: str
@@ -53,7 +53,7 @@ class Case:
     shape: tuple = (None, FEATURES)
     training: bool = False
     raises: bool = False
-    refusal: str | None = None
+    lengths: tuple = (5, 4)
 
     def stock(self, pad_value=0.0):
         raw = keras.Input(self.shape)
@@ -108,6 +108,70 @@ def nested_functional():
 
 def time_distributed():
     return layers.TimeDistributed(layers.Dense(UNITS))
+
+
+class Positions(keras.Layer):
+    """Adds a learned or a sinusoidal vector for each position, or rotates features by it."""
+
+    def __init__(self, kind):
+        super().__init__()
+        self.kind, self.supports_masking = kind, True
+        self.table = layers.Embedding(32, FEATURES) if kind == "learned" else None
+
+    def build(self, input_shape):
+        if self.table:
+            self.table.build((None,))
+
+    def call(self, x):
+        positions = ops.arange(ops.shape(x)[1])
+        if self.table:
+            return x + self.table(positions)
+        angles = ops.cast(positions, "float32")[:, None] * ops.array([1, 0.1, 1, 0.1], "float32")
+        if self.kind == "sinusoidal":
+            return x + ops.sin(angles)
+        turned = ops.concatenate([-x[..., 2:], x[..., :2]], axis=-1)
+        return x * ops.cos(angles) + turned * ops.sin(angles)
+
+    def compute_output_shape(self, input_shape):
+        return input_shape
+
+
+class ClassToken(keras.Layer):
+    def build(self, input_shape):
+        self.token = self.add_weight(shape=(1, 1, FEATURES))
+
+    def call(self, x):
+        return ops.concatenate([ops.tile(self.token, (ops.shape(x)[0], 1, 1)), x], axis=1)
+
+    def compute_output_shape(self, input_shape):
+        return (input_shape[0], None, FEATURES)
+
+
+class OwnAttention(keras.Layer):
+    """Two heads, written with operations, which never see the mask."""
+
+    def call(self, x):
+        heads = ops.reshape(x, (ops.shape(x)[0], ops.shape(x)[1], 2, 2))
+        weights = ops.softmax(ops.einsum("bqhd,bkhd->bhqk", heads, heads))
+        attended = ops.matmul(weights, ops.transpose(heads, (0, 2, 1, 3)))
+        return ops.reshape(ops.transpose(attended, (0, 2, 1, 3)), ops.shape(x))
+
+    def compute_output_shape(self, input_shape):
+        return input_shape
+
+
+def dot_attention(x, raw):
+    weights = layers.Activation("softmax")(layers.Dot(2)([x, dense()(x)]))
+    return layers.Dot((2, 1))([weights, x])
+
+
+def u_net(x, raw):
+    coarse = conv("same")()(layers.MaxPooling1D(2)(x))
+    return layers.Concatenate()([layers.UpSampling1D(2)(coarse), raw])
+
+
+def pad_steps(mode):
+    return lambda x, raw: gap()(ops.pad(x, [(0, 0), (2, 2), (0, 0)], mode=mode))
 
 
 def if_mask_is_lost(leak):
@@ -186,7 +250,6 @@ CASES = [
         "Permute -> GAP",
         chain(new(layers.Permute, (2, 1)), new(gap, data_format="channels_first")),
         GAP,
-        refusal="it moves the time axis",
     ),
     Case("LSTM -> RepeatVector", chain(rnn(layers.LSTM), new(layers.RepeatVector, 3))),
     Case("TimeDistributed(Dense)", chain(time_distributed)),
@@ -233,4 +296,41 @@ CASES = [
         if_mask_is_lost(GAP),
     ),
     Case("Nested Functional(GRU) -> GAP", chain(nested_functional, gap), if_mask_is_lost(GAP)),
+    Case("Learned positions", chain(new(Positions, "learned")), "Positions"),
+    Case("Sinusoidal positions", chain(new(Positions, "sinusoidal")), "Positions"),
+    Case("Rotary positions", chain(new(Positions, "rotary")), "Positions"),
+    Case("Class token -> attention", lambda x, raw: attend(ClassToken()(x))[:, 0], "ClassToken"),
+    Case("Attention by einsum and matmul", chain(OwnAttention), "OwnAttention"),
+    Case("Attention by Dot", dot_attention, "Activation"),
+    Case("Conv1D, causal, dilation 64", chain(conv("causal", dilation_rate=64)), "Conv1D"),
+    Case(
+        "Conv2D, stride 2 -> Reshape -> GRU",
+        chain(
+            new(layers.Conv2D, 2, 3, strides=2, padding="same"),
+            new(layers.Reshape, (-1, 4)),
+            rnn(layers.GRU),
+        ),
+        "Conv2D",
+        shape=(None, FEATURES, 2),
+    ),
+    Case(
+        "MaxPooling2D",
+        chain(new(layers.MaxPooling2D, 2, padding="same")),
+        "MaxPooling2D",
+        shape=(None, FEATURES, 2),
+    ),
+    Case("Conv3D", chain(new(layers.Conv3D, 1, 3, padding="same")), "Conv3D", (None, 2, 2, 2)),
+    Case("ops.pad, reflect -> GAP", pad_steps("reflect"), "Pad"),
+    Case(
+        "STFTSpectrogram",
+        chain(new(layers.STFTSpectrogram, "real", frame_length=4, frame_step=2, fft_length=4)),
+        "STFTSpectrogram",
+        shape=(None, 1),
+    ),
+    Case("U-net", u_net, "MaxPooling1D", lengths=(6, 4)),
+    Case(
+        "Two sequences end to end -> GRU",
+        lambda x, raw: layers.GRU(UNITS)(ops.concatenate([x, dense()(x)], axis=1)),
+        "Concatenate",
+    ),
 ]

@@ -133,6 +133,8 @@ def test_subclassed_models(pool, leaks, given):
     model(x)
     report = check_padding(model, x - 2 if given else None)
     assert (report.ok, report.leaks) == (not leaks, leaks)
+    assert ("wrap(model)" in str(report)) == bool(leaks)
+    assert check_padding(wrap(model), x - 2 if given else None).ok
 
 
 @pytest.mark.parametrize("dtype", ["int32", "float32"])
@@ -370,7 +372,7 @@ def test_wrapping_the_layers_that_the_report_names_cures_the_model(name):
 
 
 def test_wrapping_is_not_suggested_for_what_the_wrapper_refuses():
-    mixing = layers.Lambda(lambda x: x - ops.mean(x, axis=(0, 1)), name="mixing")
+    mixing = layers.Lambda(lambda x: ops.mean(x, axis=1) - ops.flip(x, axis=0)[:, 0], name="mixing")
     report = check_padding(masked(mixing))
     assert report.leaks == ["mixing"]
     assert "Wrap it" not in fixes(report)["mixing"]

@@ -3,7 +3,6 @@
 import itertools
 from pathlib import Path
 
-import keras
 import numpy as np
 import pytest
 from keras import ops
@@ -30,14 +29,6 @@ def for_each(cases):
     return pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
 
 
-def can_be_wrapped(model):
-    try:
-        MaskZero(model).build(model.input_shape)
-    except ValueError:
-        return False
-    return True
-
-
 @for_each(CASES)
 def test_check_padding_judges_the_stock_model(case):
     model = case.stock()
@@ -46,8 +37,8 @@ def test_check_padding_judges_the_stock_model(case):
     assert leaks[:1] == ([case.leak] if case.leak else [])
     assert bool(report.untested) == case.raises
     assert report.ok == (not case.leak and not case.raises)
-    suggests_wrapping = any("MaskZero(model)" in note for note in report.notes)
-    assert suggests_wrapping == (not report.ok and can_be_wrapped(model))
+    suggests_wrapping = any("check: keras_prep.wrap(model)" in note for note in report.notes)
+    assert case.raises or suggests_wrapping != report.ok
 
 
 def project(y, weights):
@@ -65,15 +56,15 @@ def real_steps_first(y):
     return ops.einsum("bts,bt...->bs...", place * ops.cast(mask, "float32")[..., None], y)
 
 
-@for_each([case for case in CASES if not case.refusal])
+@for_each(CASES)
 def test_wrapped_outputs_and_gradients_are_those_of_unpadded_rows(case):
     model = case.unmasked()
     wrapped = MaskZero(model, mask_value=None)
     steps, step_shape = case.shape[0] or 8, case.shape[1:]
     wrapped.build((None, steps, *step_shape))
     # Batch statistics are those of all real steps, which one unpadded batch has to hold.
-    groups = [random(ROWS, 5, *step_shape)]
-    groups += [] if case.training else [random(ROWS, 4, *step_shape, seed=1)]
+    groups = [random(ROWS, case.lengths[0], *step_shape)]
+    groups += [] if case.training else [random(ROWS, case.lengths[1], *step_shape, seed=1)]
     rows = [row for group in groups for row in group]
     mask = make_mask([len(row) for row in rows], steps, LAYOUT_OF_ROW * len(groups))
     weights = random(len(rows), WIDEST_OUTPUT, seed=2)
@@ -102,12 +93,6 @@ def test_wrapped_outputs_and_gradients_are_those_of_unpadded_rows(case):
     assert_close(by_variables, rest[len(groups) :], tolerance=1e-4)  # Sums over the whole batch.
 
 
-@for_each([case for case in CASES if case.refusal])
-def test_refusals_give_their_reason(case):
-    with pytest.raises(ValueError, match=case.refusal):
-        MaskZero(case.unmasked())(keras.Input(case.shape))
-
-
 @for_each([case for case in CASES if case.name in ("Attention", "MultiHeadAttention", "GAP")])
 def test_nan_under_the_mask_gets_into_stock_attention(case):
     report = check_padding(case.stock(np.nan), mask_value=np.nan)
@@ -120,6 +105,6 @@ def test_the_page_shows_every_case_as_it_is_tested_here():
     table = [line.split(" | ") for line in page.splitlines() if line.startswith("| `")]
     assert [cells[0] for cells in table] == [f"| `{case.name}`" for case in CASES]
     for case, (_, zero, _, _, wrapped) in zip(CASES, table, strict=True):
-        assert wrapped.startswith("refused" if case.refusal else "exact")
+        assert wrapped == "exact |"
         if not RNNS_KEEP_MASK and not case.raises:  # The page is made with the newer Keras.
             assert (zero == "exact") == (case.leak is None)

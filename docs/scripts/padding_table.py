@@ -1,4 +1,4 @@
-"""Measure stock Keras and MaskZero under padding, and write docs/padding-table.md.
+"""Measure stock and wrapped models under padding, and write docs/padding-table.md.
 
 From the repository's root: python -m docs.scripts.padding_table
 """
@@ -7,26 +7,28 @@ from pathlib import Path
 
 import keras
 
-from keras_prep import MaskZero, check_padding
+from keras_prep import check_padding, wrap
 from tests.padding_cases import CASES, PAD_VALUES
 
 PAGE = """\
-# Stock Keras and `MaskZero` under padding
+# Which models padding changes
 
-Padding changes the output of {failing} of these {total} models, or makes them raise. With NaN as
-the padding that is {failing_with_nan}. Inside `keras_prep.MaskZero(model)`, {exact} are exact and
-{refused} refused at build.
+Padding changes the output of {failing} of these {total} small models, or makes them raise an error.
+If the padding may be NaN, that number is {failing_with_nan}. After `keras_prep.wrap(model)`, {exact} of them
+are exact: every row gets what the stock model returns for that row alone.
 
-Each model has random weights, and [`check_padding`](checking.md) compares it on sequences without
-padding and with padding on the right, on the left and in gaps. The stock model gets a correct mask,
-with the pad value left under it: 0 is what follows `Masking`, and -1 stands for what follows
-`Dense` or `Embedding`. The wrapped model is tried with all three values. A cell names the paddings
-that change the output. GAP is `GlobalAveragePooling1D`.
+Each model has random weights, and [`check_padding`](checking.md) runs it on sequences without
+padding and with padding on the right, on the left and in gaps. A cell names the paddings that
+change the output. GAP stands for `GlobalAveragePooling1D`.
 
-Made with Keras {version} on {backend} by `python -m docs.scripts.padding_table`. The tests also
-compare each wrapped model's gradients with those of the stock model on unpadded rows.
+The stock model is given a correct mask, with the pad value left under it. Zeros are what follows
+`Masking`, and -1 stands for what follows `Dense` or `Embedding`. The wrapped model is given no mask,
+and is tried with all three values as its `mask_value`.
 
-| Model | Stock, pad 0 | Stock, pad -1 | Stock, pad NaN | `MaskZero(model)` |
+The table was made with Keras {version} on {backend} by `python -m docs.scripts.padding_table`. The
+tests also compare each wrapped model's gradients with those of the stock model on unpadded rows.
+
+| Model | Stock, pad 0 | Stock, pad -1 | Stock, pad NaN | `wrap(model)` |
 |---|---|---|---|---|
 {rows}
 """
@@ -40,13 +42,7 @@ def verdict(model, pad_value):
 
 
 def wrapped_verdict(case):
-    verdicts = set()
-    for value in PAD_VALUES:
-        try:
-            model = keras.Sequential([keras.Input(case.shape), MaskZero(case.unmasked(), value)])
-        except ValueError as error:
-            return f"refused: {str(error).partition(': ')[2].partition('. ')[0]}"
-        verdicts.add(verdict(model, value))
+    verdicts = {verdict(wrap(case.unmasked(), value), value) for value in PAD_VALUES}
     return "; ".join(sorted(verdicts))
 
 
@@ -59,7 +55,6 @@ def main():
         failing=sum(set(cells[:2]) != {"exact"} for cells in stock),
         failing_with_nan=sum(set(cells) != {"exact"} for cells in stock),
         exact=wrapped.count("exact"),
-        refused=sum(cell.startswith("refused") for cell in wrapped),
         version=keras.__version__,
         backend=keras.backend.backend(),
         rows="\n".join(

@@ -15,7 +15,7 @@ LAYOUTS = ("right", "left", "gaps")
 EXAMPLES = 6
 # Odd and even, for strides. Longer ones are tried when a model's windows do not fit.
 _LENGTHS = ((5, 8), (37, 48), (301, 400))
-_LONGEST_AT_FIRST, _FREE_FEATURES = 128, 32
+_LONGEST_AT_FIRST, _LONGEST, _FREE_FEATURES = 128, 512, 32
 
 # A number of steps for each group of inputs, by its root.
 Lengths = dict[int, int]
@@ -71,7 +71,8 @@ class Examples:
 
     def wide_sizes(self, first: Sizes, reach: int) -> list[Sizes]:
         """Sizes in which steps lie `reach` apart, then smaller ones for a model with a limit."""
-        longs = [max([2 * reach + 2, *self.widths.values()]), 2 * reach + 2, 84, 42, 20]
+        widest = min(max(self.widths.values(), default=0), _LONGEST)
+        longs = [max(2 * reach + 2, widest), 2 * reach + 2, 84, 42, 20]
         wanted = [{root: (n, max(long, n)) for root, n in first.short.items()} for long in longs]
         found = self._sizes(wanted)
         return [sizes for sizes in found if sum(sizes.long.values()) > sum(first.long.values())]

@@ -19,6 +19,7 @@ from keras_prep.check.stock import unwrapped
 from keras_prep.internals.layers import sublayers
 from keras_prep.internals.patching import calling_through
 from keras_prep.layers import MaskZero
+from keras_prep.model import WrappedModel
 from keras_prep.running.findings import Findings, Group
 from keras_prep.running.inputs import real_steps, tests_for
 from keras_prep.validation import differ
@@ -47,7 +48,13 @@ class Inputs:
     """
 
     def __init__(self, model: Any, x: Any, mask_value: Any, sequences: Any) -> None:
+        if not (model.masked.layer if isinstance(model, WrappedModel) else model).built:
+            raise UntestableError(
+                "The model is not built. Give it a keras.Input, or call it once on some data."
+            )
         self.structure, self.data = _specs_and_data(model, x)
+        if not model.built:
+            model(self.structure)
         specs = tree.flatten(self.structure)
         described = describe_inputs(model, self.structure, [None] * len(specs))
         self.each = [each for each in described if each]
@@ -168,6 +175,7 @@ def whole_wrapper(model: Any) -> MaskZero | None:
 def _specs_and_data(model: Any, x: Any) -> tuple[Any, list[Array] | None]:
     """A `KerasTensor` for each input, nested as the model takes them, and the caller's data."""
     x = None if x is None else arranged(model, _arrays(x))
+    stock = model.masked.layer if isinstance(model, WrappedModel) else model
     stateful = any(getattr(layer, "stateful", False) for layer in sublayers(model))
 
     def spec(shape: Any, dtype: str = "float32") -> Any:
@@ -178,7 +186,7 @@ def _specs_and_data(model: Any, x: Any) -> tuple[Any, list[Array] | None]:
         structure = arranged(model, declared)
     elif x is not None:  # A subclassed model declares nothing.
         structure = tree.map_structure(lambda array: spec(array.shape, array.dtype.name), x)
-    elif shapes := (model.get_build_config() or {}).get("input_shape"):
+    elif shapes := (stock.get_build_config() or {}).get("input_shape"):
         structure = tree.map_shape_structure(spec, shapes)
     else:
         raise UntestableError("The model does not say what inputs it takes. Pass some as `x`.")

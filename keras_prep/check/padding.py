@@ -74,9 +74,6 @@ def check_padding(
         )
     values = values[0] if isinstance(values, list) and len(values) == 1 else values
     sequences = checked_sequences(OWNER, sequences)
-    if not model.built:
-        reason = "The model is not built. Give it a keras.Input, or call it once on some data."
-        return PaddingReport(model.name, untested=[reason])
     with sandbox(model) as untrained:
         try:
             inputs = Inputs(model, x, values, sequences)
