@@ -509,6 +509,12 @@ def test_rounding_in_large_outputs_is_no_leak():
     assert check_padding(masked(*stack, layers.Dense(2))).ok
 
 
+def test_a_wide_dilation_is_found_behind_a_recurrent_layer():
+    rnn = MaskZero(layers.SimpleRNN(2, return_sequences=True))
+    conv = layers.Conv1D(2, 3, dilation_rate=64, padding="same", name="conv")
+    assert check_padding(sequential(rnn, layers.Dense(2), conv), padding="post").leaks == ["conv"]
+
+
 def test_a_fresh_lstm_does_not_hide_zeros_in_front():
     assert check_padding(sequential(layers.LSTM(2, name="lstm")), padding="pre").leaks == ["lstm"]
 

@@ -151,6 +151,8 @@ class Examples:
             sides = (-1) ** (number + 1 + np.arange(np.prod(step, dtype=int)).reshape(step))
             sides = random.choice([-1, 1], step) if number > 1 else sides
             values = sides * random.uniform(0.2, 1.8, shape)
+            if number == EXAMPLES - 2:  # For a maximum over features as well as steps.
+                values = -random.uniform(1.1, 1.8, shape)
         return np.asarray(values).astype(x.dtype)
 
 

@@ -19,7 +19,7 @@ from keras_prep.check.comparison import (
 )
 from keras_prep.check.examples import EXAMPLES, LAYOUTS, Examples, Lengths, Rows, Sizes, real_steps
 from keras_prep.check.inputs import whole_wrapper, wrappers_in
-from keras_prep.check.recording import Key, Recording, Visit, record
+from keras_prep.check.recording import Key, Recording, Visit, record, visible
 from keras_prep.check.stock import unwrapped
 from keras_prep.internals.layers import sublayers
 from keras_prep.layers import MaskZero
@@ -87,9 +87,8 @@ class Trial:
             self._compare_unpadded(sizes, layouts)
 
         clean = [layout for layout in layouts if not self.changes.get(layout)]
-        dilations = [np.max(getattr(layer, "dilation_rate", 1)) for layer in layers]
-        if clean and not self.one_length:
-            wide = examples.wide_sizes(sizes, int(max(REACH, *dilations)))
+        if clean and not self.one_length and (reach := _reach(model)):
+            wide = examples.wide_sizes(sizes, reach)
             if wide_sizes := self._first_that_runs(wide, clean):
                 self._compare(wide_sizes, clean)
         if self.ok and not self.one_length:
@@ -297,6 +296,22 @@ class Trial:
     def _give_up(self, reason: str) -> None:
         if reason not in self.untested:
             self.untested.append(reason)
+
+
+def _reach(model: Any) -> int:
+    """How far apart steps must lie to show every leak, or 0 if that would only cost time.
+
+    Long rows are slow in a recurrent layer, and stock layers look far only through a dilation.
+    """
+    parts = [*sublayers(model), *visible(model)]
+    dilation = max(int(np.max(getattr(part, "dilation_rate", 1))) for part in parts)
+    is_plain = dilation == 1 and all(
+        type(part).__module__.startswith(("keras.", "keras_prep."))
+        and not isinstance(part, keras.layers.Lambda)
+        for part in parts
+    )
+    is_recurrent = any(isinstance(part, keras.layers.RNN) for part in parts)
+    return 0 if is_plain and is_recurrent else max(REACH, dilation)
 
 
 def _is_coarse(value: Value) -> bool:
