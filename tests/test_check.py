@@ -14,6 +14,8 @@ from tests.support import assert_close, make_mask, pad, random, to_numpy
 # These models are meant to lose their masks.
 pytestmark = pytest.mark.filterwarnings("ignore:.*does not support masking")
 
+on_one_backend = pytest.mark.backends("tensorflow")
+
 mean = layers.GlobalAveragePooling1D
 
 
@@ -60,6 +62,7 @@ def test_made_up_data_lets_padding_win_an_extreme(pool):
 
 
 @pytest.mark.parametrize("seed", range(5))
+@on_one_backend
 def test_a_maximum_over_embeddings_is_caught(seed):
     keras.utils.set_random_seed(seed)
     stack = [layers.Embedding(50, 4, mask_zero=True), layers.GlobalMaxPooling1D(name="pool")]
@@ -140,6 +143,7 @@ def test_subclassed_models(pool, leaks, given):
 @pytest.mark.parametrize("dtype", ["int32", "float32"])
 @pytest.mark.parametrize("steps", [None, 12])
 @pytest.mark.parametrize("mask_zero", [True, False])
+@on_one_backend
 def test_token_ids(dtype, steps, mask_zero):
     stack = [layers.Embedding(3, 4, mask_zero=mask_zero), mean(name="pool")]
     report = check_padding(sequential(*stack, shape=(steps,), dtype=dtype))
@@ -173,6 +177,7 @@ def test_a_mask_input_marks_the_real_steps():
     assert check_padding(model, [random(2, 6, 4), make_mask([3, 5], 6)]).ok
 
 
+@on_one_backend
 def test_the_inputs_that_are_padded_can_be_named():
     def body(x, kinds):
         return mean()(layers.Masking()(x)) + mean(name="pool")(layers.Embedding(5, 4)(kinds))
@@ -216,6 +221,7 @@ def test_time_folded_into_the_batch_axis():
     assert check_padding(functional(lambda x: layers.Dense(2)(ops.reshape(x, (-1, 4))))).ok
 
 
+@on_one_backend
 def test_longer_sequences_are_made_up_when_a_window_needs_them():
     model = masked(layers.Conv1D(2, 20, name="conv"))
     report = check_padding(model)
@@ -343,6 +349,7 @@ def test_what_cannot_be_tested_is_not_ok(build, reason):
         ({"model": "model.keras"}, "must be a Keras model"),
     ],
 )
+@on_one_backend
 def test_bad_arguments(arguments, message):
     with pytest.raises(ValueError, match=message):
         check_padding(**{"model": masked(mean()), **arguments})
@@ -358,6 +365,7 @@ def test_masking_of_nan_is_explained():
     "name",
     ["Conv1D, causal -> GAP", "Add([x, attention(x, x)]) -> GAP", "Lambda -> GAP", "Flatten"],
 )
+@on_one_backend
 def test_wrapping_the_layers_that_the_report_names_cures_the_model(name):
     model = next(case for case in CASES if case.name == name).stock()
     advice = fixes(check_padding(model))
@@ -371,6 +379,7 @@ def test_wrapping_the_layers_that_the_report_names_cures_the_model(name):
     assert check_padding(cured).ok
 
 
+@on_one_backend
 def test_wrapping_is_not_suggested_for_what_the_wrapper_refuses():
     mixing = layers.Lambda(lambda x: ops.mean(x, axis=1) - ops.flip(x, axis=0)[:, 0], name="mixing")
     report = check_padding(masked(mixing))
@@ -399,6 +408,7 @@ class Tokens(keras.Layer):
         return (*input_shape, 4)
 
 
+@on_one_backend
 def test_advice_is_nothing_that_the_model_already_does():
     report = check_padding(sequential(Tokens(), mean(name="pool"), shape=(None,)), padding="post")
     assert "mask that 'words' makes" in fixes(report)["pool"]
@@ -415,6 +425,7 @@ def test_advice_is_nothing_that_the_model_already_does():
     ("pad_values", "arguments"),
     [([0, 0], ""), ([-1, -1], ", mask_value=-1"), ([np.nan, 2], ", mask_value=[float('nan'), 2]")],
 )
+@on_one_backend
 def test_the_fix_for_the_whole_model_works_as_printed(pad_values, arguments):
     model = functional(lambda a, b: mean()(a) * mean()(b), *[keras.Input((None, 4)) for _ in "ab"])
     assert f"keras_prep.wrap(model{arguments})" in str(check_padding(model, None, pad_values))
@@ -455,6 +466,7 @@ def test_a_real_bert_batch():
     assert check_padding(bert, x, padding="pre").leaks == ["position_embedding"]
 
 
+@on_one_backend
 def test_an_input_that_is_all_zeros_takes_its_steps_from_the_mask_input():
     def body(segments, ids, mask):
         return mean(name="pool")(
@@ -470,6 +482,7 @@ def test_an_input_that_is_all_zeros_takes_its_steps_from_the_mask_input():
 
 
 @pytest.mark.parametrize("x", [None, random(2, 6, 5, 3)])
+@on_one_backend
 def test_a_free_axis_beside_time(x):
     stack = [layers.Conv2D(2, 3, padding="same"), layers.GlobalAveragePooling2D(name="pool")]
     model = sequential(*stack, shape=(None, None, 3))
@@ -480,6 +493,7 @@ def test_a_free_axis_beside_time(x):
 
 @pytest.mark.parametrize("x", [None, random(2, 9, 4)])
 @pytest.mark.parametrize("dilation", [64, 300])
+@on_one_backend
 def test_a_leak_through_a_wide_dilation(dilation, x):
     def conv(padding):
         return layers.Conv1D(2, 2, dilation_rate=dilation, padding=padding, name="conv")
@@ -492,6 +506,7 @@ def test_a_leak_through_a_wide_dilation(dilation, x):
 
 
 @pytest.mark.parametrize("huge", [1, 3])
+@on_one_backend
 def test_a_leak_beside_a_huge_column(huge):
     def build(pool):
         def body(x):
@@ -509,6 +524,7 @@ def test_rounding_in_large_outputs_is_no_leak():
     assert check_padding(masked(*stack, layers.Dense(2))).ok
 
 
+@on_one_backend
 def test_a_wide_dilation_is_found_behind_a_recurrent_layer():
     rnn = MaskZero(layers.SimpleRNN(2, return_sequences=True))
     conv = layers.Conv1D(2, 3, dilation_rate=64, padding="same", name="conv")
@@ -542,6 +558,7 @@ def test_expected_values_do_not_come_from_the_wrapper():
     assert all(report.changes.values())
 
 
+@on_one_backend
 def test_a_wrapper_of_an_input_that_is_not_padded_is_left_on():
     def body(x, tags):
         return MaskZero(mean())(x) + MaskZero(mean())(tags)

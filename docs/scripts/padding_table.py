@@ -14,16 +14,16 @@ PAGE = """\
 # Which models padding changes
 
 Padding changes the output of {failing} of these {total} small models, or makes them raise an error.
-If the padding may be NaN, that number is {failing_with_nan}. After `keras_prep.wrap(model)`, {exact} of them
-are exact: every row gets what the stock model returns for that row alone.
+If the padding may be NaN, that number is {failing_with_nan}. After `keras_prep.wrap(model)`,
+{exact} of them are exact: every row gets what the stock model returns for that row alone.
 
 Each model has random weights, and [`check_padding`](checking.md) runs it on sequences without
 padding and with padding on the right, on the left and in gaps. A cell names the paddings that
 change the output. GAP stands for `GlobalAveragePooling1D`.
 
 The stock model is given a correct mask, with the pad value left under it. Zeros are what follows
-`Masking`, and -1 stands for what follows `Dense` or `Embedding`. The wrapped model is given no mask,
-and is tried with all three values as its `mask_value`.
+`Masking`, and -1 stands for what follows `Dense` or `Embedding`. The wrapped model is given no
+mask, and is tried with all three values as its `mask_value`.
 
 The table was made with Keras {version} on {backend} by `python -m docs.scripts.padding_table`. The
 tests also compare each wrapped model's gradients with those of the stock model on unpadded rows.

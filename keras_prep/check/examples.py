@@ -143,7 +143,7 @@ class Examples:
         if vocabulary := inputs.vocabularies.get(i):
             ids = np.setdiff1d(np.arange(vocabulary), [0, pad_value])
             ids = random.permutation(ids if len(ids) else [0])
-            values = np.resize(ids if number % 2 else ids[:2], shape)
+            values: Any = np.resize(ids if number % 2 else ids[:2], shape)
         elif i in inputs.masks or "mask" in x.name.lower() or "float" not in x.dtype:
             values = np.full(shape, 0 if pad_value == 1 else 1)
         else:

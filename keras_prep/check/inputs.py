@@ -14,13 +14,12 @@ from keras_prep.analysis import Subject
 from keras_prep.analysis.reading import first_reading
 from keras_prep.analysis.subject import arranged, declared_inputs, describe_inputs
 from keras_prep.check.comparison import Array
-from keras_prep.check.recording import record, visible
-from keras_prep.check.stock import unwrapped
+from keras_prep.check.recording import visible
 from keras_prep.internals.layers import sublayers
-from keras_prep.internals.patching import calling_through
 from keras_prep.layers import MaskZero
 from keras_prep.model import WrappedModel
-from keras_prep.running.findings import Findings, Group
+from keras_prep.padded.timeline import Accepted
+from keras_prep.running.findings import Group, Reading
 from keras_prep.running.inputs import real_steps, tests_for
 from keras_prep.validation import differ
 from keras_prep.wrapping.engine import Engine
@@ -62,10 +61,9 @@ class Inputs:
             if not each.shape or each.dtype == "string":
                 raise UntestableError(f"Input '{each.name}' is not a batch of numbers.")
         values = value_for_each(OWNER, mask_value, described)
-        self.vocabularies = self._find_vocabularies(model)
         self.options: dict[str, Any] = {}
-        findings = self._read(model, sequences)
-        self.accepted, reading = findings.accepted, findings.reading
+        reading, self.accepted = self._read(model, sequences)
+        self.vocabularies = reading.vocabularies
         self.time_axes = {
             i: (len(specs[i].shape) - 1,) if i in reading.transposed else axes
             for i, axes in reading.time_axes.items()
@@ -108,7 +106,7 @@ class Inputs:
         is_possible = value is not None and sentinel.fits(value, self.each[i].dtype)
         return value if is_possible and (math.isfinite(value) or i not in self.vocabularies) else 0
 
-    def _read(self, model: Any, sequences: Any) -> Findings:
+    def _read(self, model: Any, sequences: Any) -> tuple[Reading, dict[int, Accepted]]:
         wrapper = whole_wrapper(model)
         if wrapper:
             model, data_format = wrapper.layer, wrapper.data_format
@@ -123,43 +121,23 @@ class Inputs:
         groups = groups_by_position(OWNER, sequences, self.each)
         engine = Engine(model, OWNER, sentinel.AUTO, data_format, groups, is_last)
         with contextlib.suppress(Exception):  # The trial meets any error that is the model's own.
-            return engine.prepare(self.structure, None, {}).findings
+            findings = engine.prepare(self.structure, None, {}).findings
+            return findings.reading, findings.accepted
 
         # The wrapper refuses the model, so whatever may be a sequence is padded.
         subject = Subject(model, self.structure, [*self.each], {}, data_format, groups, is_last)
         reading = first_reading(subject)
         if groups is None:
+            has_ids = any(isinstance(x, keras.layers.Embedding) for x in sublayers(model))
             by_width: dict[Any, list[int]] = {}
             for i, (axis,) in reading.time_axes.items():
                 x = self.each[i]
                 is_vector = x.shape[1:2] == x.shape[1:] != (None,) and "float" in x.dtype
-                if not is_vector or i in self.vocabularies or self._looks_like_a_mask(i):
+                if not is_vector or has_ids or self._looks_like_a_mask(i):
                     by_width.setdefault(x.shape[axis], []).append(i)
             reading.groups = [Group(tuple(each), tuple(each)) for each in by_width.values()]
         kept = {i: reading.time_axes[i] for group in reading.groups for i in group.members}
-        return Findings(replace(reading, time_axes=kept))
-
-    def _find_vocabularies(self, model: Any) -> dict[int, int]:
-        """Fill each input with its own number, and see which numbers reach an Embedding."""
-        found: dict[int, int] = {}
-
-        def look_up(embedding: Any, call: Any, ids: Any, *args: Any, **kwargs: Any) -> Any:
-            seen = np.unique(ops.convert_to_numpy(ids))
-            if len(seen) == 1 and (i := seen.item() - 2) in range(len(self.each)):
-                found[int(i)] = min(found.get(i, embedding.input_dim), embedding.input_dim)
-            return call(ops.zeros_like(ids), *args, **kwargs)
-
-        embeddings = [part for part in sublayers(model) if isinstance(part, keras.layers.Embedding)]
-        arrays = [
-            np.full([x.shape[0] or 1] + [n or 8 for n in x.shape[1:]], i + 2).astype(x.dtype)
-            for i, x in enumerate(self.each)
-        ]
-        with unwrapped(wrappers_in(model)), contextlib.ExitStack() as stack:
-            for layer in embeddings:
-                stack.enter_context(calling_through(layer, look_up))
-            if embeddings:
-                record(model, tree.pack_sequence_as(self.structure, arrays))
-        return found
+        return replace(reading, time_axes=kept), {}
 
 
 def wrappers_in(model: Any) -> list[MaskZero]:

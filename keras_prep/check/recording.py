@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import keras
-import numpy as np
 from keras import ops, tree
 
 from keras_prep.analysis.samples import varied_weights
@@ -53,11 +52,7 @@ def sandbox(model: Any) -> Iterator[bool]:
     Dropout is off, and every write to a variable is discarded at the end. Weights still at their
     initial value get noise, since a zero bias hides leaks. Yields whether there were such weights.
     """
-    varied = {id(weight): (weight, value) for weight, value in varied_weights(model)}
-    for weight in model.trainable_weights:  # An LSTM's bias starts as zeros and ones.
-        if len(weight.shape) == 1 and np.isin(ops.convert_to_numpy(weight), (0, 1)).all():
-            varied.setdefault(id(weight), (weight, weight + 0.2))
-    trained = [pair for pair in varied.values() if pair[0].trainable]
+    trained = [(weight, value) for weight, value in varied_weights(model) if weight.trainable]
     with contextlib.ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())  # Keras draws its seeds from here.
         stack.enter_context(warnings.catch_warnings(action="ignore"))
