@@ -181,6 +181,7 @@ REFUSED = {
     "no activation that equals this hard_sigmoid": lambda: chain(
         (5, 3), L.LSTM(2, recurrent_activation="hard_sigmoid")
     ),
+    "a single cell": lambda: chain((1, 4), L.DepthwiseConv1D(1)),
     "grouped": lambda: chain((5, 4), L.Conv1D(2, 2, groups=2)),
     "repeating cells": lambda: chain((5, 4, 2), L.UpSampling2D(interpolation="bilinear")),
     "fixed size": lambda: chain((None, 4), L.Reshape((-1, 2))),

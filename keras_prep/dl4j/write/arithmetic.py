@@ -69,6 +69,9 @@ def per_channel(
     if x.rank == 3:
         return unfold(out, per_channel(out, config, fold(out, x), 1, weights, frozen), x.shape[1])
     if frozen and out.needs_gradient(x):  # DL4J throws on the gradient of a frozen one
+        if x.rank == 4 and sorted(x.shape[1:], key=str) == [1, 1, x.shape[axis]]:  # a single cell
+            y = per_channel(out, config, flatten(out, x), 1, weights, frozen)
+            return reshape(out, y, x.shape[1:])
         keys, size = ("gamma", "beta", "moving_mean", "moving_variance"), config["nin"]
         gamma, beta, mean, variance = (np.float64(values_of(weights[k])) for k in keys)
         scale = gamma / np.sqrt(variance + config["eps"])

@@ -327,6 +327,11 @@ def frozen_statistics():
 
 
 @case
+def frozen_statistics_of_one_cell():
+    return trained(chain((2, 5, 3), L.Conv2D(6, (2, 5)), L.BatchNormalization(trainable=False)))
+
+
+@case
 def masked_values():
     return Trial(chain((None, 3), L.Masking(-1.5), L.LSTM(5), L.Dense(2, "softmax")), -1.5)
 

@@ -76,6 +76,10 @@ def _convolve(out: Builder, layer: Any, x: Flow, shape: Shape, window: list[Any]
             )
             fields |= {"strides": None, "dilation": None}
         elif inputs > 1 and not kind.startswith("Conv"):
+            if {*size, layer.depth_multiplier, *(shape[axis] for axis in x.axes[2:])} == {1}:
+                raise Refusal(
+                    "DL4J throws on a depthwise kernel of size 1 that makes a single cell"
+                )
             name = f"{kind.partition('Conv')[0]}Convolution2D"
             fields |= {"name": name, "depthMultiplier": layer.depth_multiplier}
         config = arithmetic.convolution(rank, inputs, filters, size, mode=layer.padding, **fields)
