@@ -463,7 +463,8 @@ def test_a_real_bert_batch():
     x = {"token_ids": mask * np.arange(1, 17), "segment_ids": mask * 0, "padding_mask": mask}
     report = check_padding(bert, x, padding="post")
     assert report.ok, report
-    assert check_padding(bert, x, padding="pre").leaks == ["position_embedding"]
+    # The table of positions is the same, but it is added to other tokens.
+    assert check_padding(bert, x, padding="pre").leaks == ["embeddings_add"]
 
 
 @on_one_backend
