@@ -126,10 +126,10 @@ def to_width(x: Tensor, width: Any, axis: int = 1) -> Tensor:
     shape = ops.shape(x)
     if is_integer(width) and is_integer(shape[axis]) and width <= shape[axis]:
         return x if width == shape[axis] else x[(slice(None),) * axis + (slice(width),)]
-    steps = ops.arange(width, dtype="int32")
+    steps = ops.broadcast_to(ops.arange(width, dtype="int32"), (shape[0], width))
     kept = steps < shape[axis]
-    taken = ops.take(x, ops.where(kept, steps, 0), axis=axis)
-    return select(ops.reshape(kept, (-1,) + (1,) * (len(shape) - axis - 1)), taken)
+    y = move_steps(ops.moveaxis(x, axis, 1) if axis > 1 else x, ops.where(kept, steps, 0), kept)
+    return ops.moveaxis(y, 1, axis) if axis > 1 else y
 
 
 def to_front(x: Tensor, mask: Tensor) -> Tensor:

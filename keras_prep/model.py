@@ -140,6 +140,10 @@ class _Wrapped(CarriesToMetrics):
         )
         return {**self.get_metrics_result(), **logs}  # type: ignore[attr-defined]
 
+    def make_train_function(self, force: bool = False) -> Any:
+        _require_stock_steps(self.masked.layer)
+        return keras.Model.make_train_function(self, force)
+
     def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
         return keras.Model.fit(self, check_padded(self, x), *args, **kwargs)
 
@@ -168,6 +172,9 @@ class WrappedModel(_Wrapped, keras.Model):
     def __init__(self, masked: MaskZero, name: str | None = None) -> None:
         super().__init__(name=name, dtype=masked.dtype_policy, autocast=False)
         self.masked = masked
+
+    def build(self, input_shape: Any) -> None:
+        """The first call builds the rest. With this method, a file records that there was one."""
 
     def call(
         self, inputs: Any, mask: Any = None, training: bool | None = None, **kwargs: Any
@@ -242,13 +249,8 @@ def wrap(
         original, model = model, model.masked.layer
     else:
         original = model
-    for step in _STEPS:
-        if not is_stock(getattr(type(model), step)):
-            raise RefusalError(
-                f"`wrap` cannot keep padding out of the custom `{step}` of {describe(model)}, which "
-                "calls the model itself. Move its loss into `compute_loss`, or wrap the networks "
-                "that the step calls."
-            )
+    if not type(model).__module__.startswith("keras_prep."):  # A loaded network may only predict.
+        _require_stock_steps(model)
     masked = MaskZero(model, mask_value, data_format, sequences, name=f"{model.name}_masked")
     kind = (
         WrappedFunctional
@@ -259,6 +261,16 @@ def wrap(
     if original.compiled:
         _compile_like(wrapped, original)
     return wrapped
+
+
+def _require_stock_steps(model: keras.Model) -> None:
+    for step in _STEPS:
+        if not is_stock(getattr(type(model), step)):
+            raise RefusalError(
+                f"`wrap` cannot keep padding out of the custom `{step}` of {describe(model)}, "
+                "which calls the model itself. Move its loss into `compute_loss`, or wrap the "
+                "networks that the step calls. Load a DL4J network with `compile=False`."
+            )
 
 
 def _was_built_by_a_call(model: keras.Model) -> bool:

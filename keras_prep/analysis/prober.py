@@ -207,7 +207,9 @@ class Prober(Runner):
                 operation, (args, kwargs), self.training, _join, self.batch.is_fixed
             ).way()
         except Refusal as refusal:  # A part around it may still have an answer row by row.
-            self.refusal = self.refusal or refusal
+            is_named = self.refusal is not None and isinstance(self.refusal.part, keras.Layer)
+            if self.refusal is None or not (is_named or is_container(operation)):
+                self.refusal = refusal
             raise NoRule from None
         self.findings.decisions[key] = way
         if any(x.time_axes for x in padded_in((args, kwargs))):

@@ -17,6 +17,8 @@ from keras_prep.running.findings import Group, Reading
 from keras_prep.typing import Shape
 from keras_prep.validation import describe
 
+_MASK_NAMES = ("attention_mask", "padding_mask")
+
 
 def takes_time_last(layer: keras.Layer, data_format: str, x: Input) -> bool:
     """Whether the wrapped layer itself has time on its last axis, as networks from DL4J do."""
@@ -207,10 +209,11 @@ def _padding_value_as_a_mask(
         return 0
     if influence(0, 1) < 0.3 * zeros:
         return 1
-    if ones == 0 and (is_named or is_passed):  # Nothing flows back in time, as in a causal model.
+    # Where the mask is not followed to the end, or nothing flows back in time, names must do.
+    if (is_named and is_passed) or x.name in _MASK_NAMES or (ones == 0 and (is_named or is_passed)):
         return 0
-    if not is_named:
-        return None
+    if group.is_fixed or not is_named:
+        return 0 if is_named else None
     others = [j for j in group.members if j != i]
     raise RefusalError(
         f"It is not clear whether the input {x.name!r} of {describe(subject.layer)} marks padding. "

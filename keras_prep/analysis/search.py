@@ -1,5 +1,6 @@
 """Trying batches on a model until one runs through without teaching anything new."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -42,7 +43,9 @@ def analyse(subject: Subject, forced: set[int]) -> Findings:
             except Refusal as refusal:
                 raise RefusalError(str(refusal)) from None
 
-    return eagerly(search)
+    with warnings.catch_warnings():  # They would be about batches that the user has never seen.
+        warnings.simplefilter("ignore")
+        return eagerly(search)
 
 
 class _Search:

@@ -141,9 +141,7 @@ class Verification:
         batch = Batch(self.batch.rows, roots, self.batch.accepted)
         copies = {}
         for x in operands_of(self.arguments):
-            copies[id(x)] = Padded(
-                batch, x.axes, resampled(x, widths), origins=x.origins, sources=x.sources
-            )
+            copies[id(x)] = Padded(batch, x.axes, resampled(x, widths), sources=x.sources)
         for x in padded_in(self.arguments):
             copies[id(x)].keras_mask = copies.get(id(x.keras_mask), x.keras_mask)
 

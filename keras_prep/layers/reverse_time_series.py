@@ -7,7 +7,6 @@ from keras import ops, tree
 
 from keras_prep import masks
 from keras_prep.layers.base import WeightlessLayer
-from keras_prep.padded.signals import NoRule
 from keras_prep.padded.tensor import Padded, unless_all_true
 from keras_prep.rules.base import Rule, register
 from keras_prep.rules.indexing import reversed_in_time
@@ -106,6 +105,14 @@ class _InsideMaskZero(Rule):
 
     def run(self, inputs: Any, mask: Any = None) -> Padded:
         x = tree.flatten(inputs)[0]
-        if any(unless_all_true(each) is not None for each in tree.flatten(mask)):
-            raise NoRule
-        return reversed_in_time(x, masks.time_axis(self.layer.data_format, x.ndim))
+        axis = masks.time_axis(self.layer.data_format, x.ndim)
+        given = [each for each in tree.flatten(mask) if each is not None]
+        own = unless_all_true(given[-1]) if given else None
+        if own is None:
+            return reversed_in_time(x, axis)
+        self.batch.shared([x.timeline(axis), own.timeline(1)])
+        real = x.step_mask(axis)
+        counted = real & ops.cast(own.values, "bool")
+        if self.layer.use_mask:
+            return x.derive(x.along(axis, lambda values: masks.reverse(values, counted)))
+        return reversed_in_time(x.derive(masks.clear(x.values, counted, axis)), axis)

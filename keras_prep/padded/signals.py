@@ -25,6 +25,7 @@ class Refusal(Signal):
 
     def __init__(self, part: keras.Operation, reason: str, fix: str) -> None:
         super().__init__(f"MaskZero cannot keep padding out of {describe(part)}: {reason}. {fix}.")
+        self.part = part
 
 
 def mixing_rows(part: keras.Operation) -> Refusal:

@@ -7,7 +7,7 @@ import numpy as np
 from keras import layers, ops, tree
 
 from keras_prep.kernels import select
-from keras_prep.padded.signals import NoRule, mixing_rows
+from keras_prep.padded.signals import NoRule
 from keras_prep.padded.tensor import Fill, Padded, Truth, combined, padded_in, unless_all_true
 from keras_prep.rules.base import Rule, axes_of, register
 from keras_prep.rules.elementwise import Joint
@@ -77,7 +77,7 @@ class AlongAxes(Rule):
             results = self.stock(values, *others, **kwargs)
             return tree.map_structure(lambda y: self.output(x, y, axes, on_table), results)
         if x.rows_axis in axes and not set(x.time_axes) <= set(axes):
-            raise mixing_rows(self.layer)
+            raise NoRule
         if any(value is not None for value in (*others, *kwargs.values())):
             raise NoRule
         for axis in set(axes) & set(x.time_axes):

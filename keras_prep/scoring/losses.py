@@ -6,7 +6,8 @@ import keras
 from keras import ops
 
 from keras_prep import masks
-from keras_prep.internals.attachments import with_mask
+from keras_prep.internals.attachments import mask_of, with_mask
+from keras_prep.internals.layers import is_stock
 from keras_prep.internals.training import function_name
 from keras_prep.kernels import select
 from keras_prep.running.outputs import Extent, extent_of
@@ -31,7 +32,7 @@ class RealStepsLoss:
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Tensor = None) -> Tensor:
         extent, loss = extent_of(y_pred), self.loss
-        if extent is None or extent.real is None or type(loss).__call__ is not keras.Loss.__call__:
+        if extent is None or extent.real is None or not is_stock(type(loss).__call__):
             return loss(y_true, y_pred, sample_weight)
         y_true, y_pred = (ops.convert_to_tensor(y, loss.dtype) for y in (y_true, y_pred))
         if function_name(loss) == "ctc" and extent.time_axes:
@@ -39,6 +40,7 @@ class RealStepsLoss:
         elif is_stepwise(loss, y_pred, extent):
             y_true, y_pred, real = aligned(loss, y_true, y_pred, extent)
             values = loss.call(y_true, y_pred)
+            real = masks.both(leading(real, len(values.shape)), mask_of(values))  # `ignore_class`
         else:
             values, real = self.followed(y_true, y_pred, extent)
         if real is None or not len(values.shape):

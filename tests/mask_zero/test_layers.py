@@ -124,13 +124,15 @@ def test_any_other_sequence_is_left_aligned(name):
 
 
 @pytest.mark.parametrize("name", NEED_FOUR_STEPS)
-def test_a_row_shorter_than_the_window_comes_out_empty(name):
+def test_a_row_shorter_than_the_window_is_lengthened_with_zeros(name):
     layer = NEED_FOUR_STEPS[name]()
-    assert_exact(layer, lengths=(4, 9), too_short=(1, 3))
-    output = kp.MaskZero(layer)(random(2, 2, 3))
-    assert output.shape[1] == 1
-    assert not mask_of(output).any()
-    assert not to_numpy(output).any()
+    assert_exact(layer, lengths=(4, 9))
+    rows, wrapper = [random(1, 3), random(3, 3)], kp.MaskZero(layer)
+    expected = layer(pad(rows, make_mask((1, 3), 4)))
+    for steps in (3, 7):
+        output = wrapper(pad(rows, make_mask((1, 3), steps, "left")))
+        assert_close(to_numpy(output)[mask_of(output)], expected[:, 0])
+    assert wrapper.shortest_length == 4
 
 
 @pytest.mark.parametrize("name", POOLED)
@@ -219,21 +221,20 @@ def test_layer_normalization_gives_the_first_weights_to_the_first_real_steps():
 
 
 @pytest.mark.parametrize(
-    ("features", "options", "wrap"),
+    ("features", "options"),
     [
-        ((3,), {}, None),
-        ((1,), {}, None),
-        ((2, 3), {"axis": 2, "center": False}, None),
-        ((3,), {"synchronized": BACKEND == "tensorflow"}, None),
-        ((3,), {"renorm": True}, None),
-        ((3,), {}, layers.TimeDistributed),
+        ((3,), {}),
+        ((1,), {}),
+        ((2, 3), {"axis": 2, "center": False}),
+        ((3,), {"synchronized": BACKEND == "tensorflow"}),
+        ((3,), {"renorm": True}),
     ],
 )
-def test_batch_statistics_come_from_real_steps(features, options, wrap):
+def test_batch_statistics_come_from_real_steps(features, options):
     rows = [random(n, *features, seed=n) + 2 for n in (4, 0, 2)]
     mask = make_mask((4, 0, 2), 6, "gaps")
     inner, stock = (layers.BatchNormalization(momentum=0.6, **options) for _ in range(2))
-    wrapper = kp.MaskZero(wrap(inner) if wrap else inner, np.nan)
+    wrapper = kp.MaskZero(inner, np.nan)
     wrapper.build((None, None, *features))
     stock.build((None, None, *features))
     stock.set_weights(randomize(wrapper).get_weights())
@@ -243,9 +244,67 @@ def test_batch_statistics_come_from_real_steps(features, options, wrap):
         assert_close(wrapper.weights, stock.weights)
 
 
-def test_a_batch_of_empty_rows_leaves_the_moving_statistics():
-    wrapper = kp.MaskZero(layers.BatchNormalization())
+@pytest.mark.parametrize("renorm", [False, True])
+def test_a_batch_of_empty_rows_leaves_the_moving_statistics(renorm):
+    wrapper = kp.MaskZero(layers.BatchNormalization(renorm=renorm))
     wrapper.build((None, None, 2))
     before = randomize(wrapper).get_weights()
     assert not to_numpy(wrapper(np.zeros((2, 3, 2), "float32"), training=True)).any()
     assert_close(wrapper.weights, before, 0)
+
+
+def test_batch_statistics_of_a_table_of_real_steps(always_packing):
+    rows, mask = [random(4, 3) + 2, random(2, 3)], make_mask((4, 0, 2), 6, "gaps")
+    model = keras.Sequential(
+        [keras.Input((None, 3)), layers.Dense(2), layers.BatchNormalization(momentum=0.6)]
+    )
+    wrapper, stock = kp.MaskZero(randomize(model), np.nan), keras.models.clone_model(model)
+    stock.set_weights(model.get_weights())
+    output = wrapper(pad(rows, mask, np.nan), training=True)
+    assert_close(to_numpy(output)[mask], stock(np.concatenate(rows)[None], training=True)[0])
+    assert not to_numpy(wrapper(np.full((2, 3, 3), np.nan, "float32"), training=True)).any()
+    assert_close(model.weights, stock.weights)
+
+
+def test_time_distributed_takes_the_statistics_of_each_step():
+    rows, mask = (
+        [random(2, 3), random(1, 3, seed=1), random(2, 3, seed=2)],
+        make_mask((2, 1, 2), 3, "left"),
+    )
+    inner, stock = (layers.BatchNormalization(momentum=0.6) for _ in range(2))
+    output = to_numpy(kp.MaskZero(layers.TimeDistributed(inner))(pad(rows, mask), training=True))
+    assert_close(
+        output[[0, 1, 2], [1, 2, 1]], stock(np.stack([row[0] for row in rows]), training=True)
+    )
+    assert_close(output[[0, 2], 2], stock(np.stack([rows[0][1], rows[2][1]]), training=True))
+    assert_close(inner.weights, stock.weights)
+
+
+def test_a_query_whose_window_holds_no_key():
+    layer, queries, values = (
+        layers.MultiHeadAttention(2, 2, sliding_window=2),
+        random(1, 6, 3),
+        random(2, 3),
+    )
+    padded = pad([values], make_mask([2], 6, "gaps"))
+    assert_close(kp.MaskZero(layer)([queries, padded]), layer(queries, values[None]))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: layers.LSTM(2, return_sequences=True, return_state=True),
+        lambda: layers.GRU(2, zero_output_for_mask=True),
+        lambda: layers.GRU(2, return_sequences=True, go_backwards=True),
+        lambda: layers.SimpleRNN(2, go_backwards=True, zero_output_for_mask=True),
+        lambda: both(layers.SimpleRNN(2, return_sequences=True)),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*does not support masking")
+def test_real_steps_that_the_model_masks_itself_are_treated_as_keras_does(make):
+    x = keras.Input((None, 3))
+    model = randomize(keras.Model(x, make()(layers.Masking()(x))))
+    row = random(6, 3) * np.array([[0], [1], [0], [1], [1], [0]], "float32")
+    outputs = kp.MaskZero(model, np.nan)(pad([row], make_mask([6], 8), np.nan))
+    for got, wanted in zip(*map(keras.tree.flatten, (outputs, model(row[None]))), strict=True):
+        assert_close(got[:, : wanted.shape[1]], wanted)

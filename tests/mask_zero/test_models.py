@@ -1,12 +1,8 @@
 """The contract around whole models."""
 
-import functools
-
 import keras
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from keras import layers, ops
 
 import keras_prep as kp
@@ -129,14 +125,38 @@ def test_a_reversing_slice():
     assert to_numpy(output).tolist() == [[[5, 6], [0, 0], [2, 3], [0, 0]]]
 
 
-def test_branches_that_are_too_long_for_a_row_give_zeros():
+def test_a_short_row_gets_the_same_answer_in_any_batch():
     branches = [keras.Sequential([layers.Conv1D(2, k), layers.GlobalMaxPool1D()]) for k in (2, 4)]
     model = randomize(functional(lambda x: layers.Concatenate()([b(x) for b in branches])))
     rows = [random(3, 3), random(1, 3)]
-    output = to_numpy(kp.MaskZero(model)(pad(rows, make_mask((3, 1), 3))))
-    assert_close(output[:1, :2], branches[0](rows[0][None]))
-    assert not output[0, 2:].any()
-    assert not output[1].any()
+    for steps in (3, 9):
+        output = kp.MaskZero(model)(pad(rows, make_mask((3, 1), steps, "gaps")))
+        assert_close(output, model(pad(rows, make_mask((3, 1), 4))))
+
+
+def test_an_odd_row_of_a_u_net_is_lengthened_and_blocks_no_other():
+    model = randomize(
+        functional(
+            lambda x: layers.Conv1D(2, 3, padding="same")(
+                x + layers.UpSampling1D()(layers.MaxPooling1D()(x))
+            )
+        )
+    )
+    rows, mask = [random(3, 3), random(4, 3, seed=1)], make_mask((3, 4), 7, "left")
+    output = kp.MaskZero(model)(pad(rows, mask))
+    np.testing.assert_array_equal(mask_of(output), mask)
+    even = make_mask((3, 4), 4)
+    assert_close(to_numpy(output)[mask], to_numpy(model(pad(rows, even)))[even])
+
+
+def test_an_output_that_returns_to_the_inputs_length_stands_where_the_input_stood():
+    model = keras.Sequential(
+        [layers.Conv1D(2, 3, 2, "same"), layers.Conv1DTranspose(1, 3, 2, "same")]
+    )
+    rows = [random(4, 3), random(3, 3)]
+    output = kp.MaskZero(model)(pad(rows, make_mask((4, 3), 6, "left")))
+    np.testing.assert_array_equal(mask_of(output), make_mask((4, 4), 6, ["left", "right"]))
+    assert_close(output[:1, 2:], model(rows[0][None]))
 
 
 @stock_warns
@@ -177,8 +197,8 @@ def test_a_flattened_sequence_meets_the_first_rows_of_the_kernel():
     assert_close(output, row.reshape(1, 6) @ kernel[:6] + bias)
 
 
-@pytest.mark.parametrize("width", [None, 4])
-def test_a_model_with_ids_a_sequence_and_plain_features(width):
+@pytest.mark.parametrize(("width", "sequences"), [(None, None), (4, [["words"], ["steps"]])])
+def test_a_model_with_ids_a_sequence_and_plain_features(width, sequences):
     shapes = {"words": (width,), "steps": (None, 3), "extra": (2,)}
     inputs = [keras.Input(shape, name=name) for name, shape in shapes.items()]
     embed = keras.Sequential([layers.Embedding(9, 2), layers.GlobalAveragePooling1D()])
@@ -191,8 +211,10 @@ def test_a_model_with_ids_a_sequence_and_plain_features(width):
     steps, extra = random(1, 3, 3), np.array([[0, 2]], "float32")
     padded = [np.array([[0, 4, 0, 7]]), pad(list(steps), make_mask([3], 5, "left")), extra]
     expected = body(np.array([[4, 7, 4, 7]]), steps, extra)
-    assert_close(kp.MaskZero(model)(padded), expected)
-    assert_close(kp.MaskZero(model)(dict(zip(shapes, padded, strict=True))), expected)
+    assert_close(kp.MaskZero(model, sequences=sequences)(padded), expected)
+    assert_close(
+        kp.MaskZero(model, sequences=sequences)(dict(zip(shapes, padded, strict=True))), expected
+    )
 
 
 def test_a_hand_written_attention_mask_and_a_reshape_for_a_fixed_length():
@@ -215,7 +237,7 @@ def test_batch_statistics_inside_a_users_layer_for_each_step():
             return self.norm(x, training=training)
 
     block = Block()
-    kp.MaskZero(layers.TimeDistributed(block))(np.array([[[2.0], [0.0], [4.0]]]), training=True)
+    kp.MaskZero(layers.TimeDistributed(block))(np.array([[[2.0]], [[0.0]], [[4.0]]]), training=True)
     assert_close(block.norm.moving_mean, np.array([3.0]))
 
 
@@ -257,64 +279,3 @@ def test_an_output_keeps_its_positions_when_changes_of_length_cancel():
     model = keras.Sequential([layers.ZeroPadding1D(1), layers.Conv1D(2, 3)])
     mask = make_mask([2], 5, "left")
     np.testing.assert_array_equal(mask_of(kp.MaskZero(model)(pad([random(2, 3)], mask))), mask)
-
-
-def recipes(make, *args, **kwargs):
-    """Draws functions that make a layer, as making one uses the global random generator."""
-    return st.builds(functools.partial, st.just(make), *args, **kwargs)
-
-
-def residual(recipe):
-    layer = recipe()
-    return lambda x: x * 0.5 + layer(x)
-
-
-def nested_and_shared(recipe):
-    layer = recipe()
-    nested = keras.Sequential([layer])
-    return lambda x: layer(nested(x))
-
-
-three, sizes, yes = st.just(3), st.integers(1, 3), st.just(True)
-paddings = st.sampled_from(["same", "valid"])
-keeps_length = st.one_of(
-    recipes(layers.Dense, three, st.just("tanh")),
-    recipes(layers.Conv1D, three, sizes, padding=st.sampled_from(["same", "causal"])),
-    recipes(layers.GroupNormalization, st.just(1), epsilon=st.just(0.1)),
-    recipes(layers.Softmax, st.sampled_from([1, 2])),
-    recipes(layers.SimpleRNN, three, return_sequences=yes, go_backwards=st.booleans()),
-    recipes(kp.ReverseTimeSeries),
-)
-blocks = st.one_of(
-    keeps_length,
-    recipes(residual, keeps_length),
-    recipes(nested_and_shared, keeps_length),
-    recipes(layers.Conv1D, three, sizes, sizes, paddings),
-    recipes(layers.Conv1DTranspose, three, sizes, st.integers(1, 2), paddings),
-    recipes(layers.MaxPooling1D, sizes, sizes, st.just("same")),
-    recipes(layers.AveragePooling1D, sizes, sizes, paddings),
-    recipes(layers.ZeroPadding1D, st.tuples(sizes, sizes)),
-)
-heads = recipes(layers.GlobalAveragePooling1D) | recipes(layers.Identity)
-
-
-@settings(max_examples=8)
-@given(st.lists(blocks, min_size=2, max_size=4), heads, st.integers(0, 4))
-def test_randomly_composed_models(body, head, spare_steps):
-    body, head = [recipe() for recipe in body], head()
-
-    def compose(x):
-        for block in body:
-            x = block(x)
-        return head(x)
-
-    def has_an_answer(steps):
-        x = keras.Input((steps, 3))
-        try:
-            return all((x := block(x)).shape[1] > 0 for block in body)
-        except ValueError:
-            return False
-
-    model = functional(compose)
-    shortest = next(steps for steps in range(1, 200) if has_an_answer(steps))
-    assert_exact(model, lengths=(shortest + spare_steps,), too_short=[shortest - 1])

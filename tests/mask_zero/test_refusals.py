@@ -1,59 +1,38 @@
 """What cannot be exact gets an error that names the cause, and users can add rules."""
 
+import functools
+
 import keras
 import numpy as np
 import pytest
 from keras import layers, ops
 
-from keras_prep import MaskZero, rules
+from keras_prep import FlattenChannels, MaskZero, RefusalError, ReverseTimeSeries, rules, wrap
 from tests.mask_zero.exactness import assert_exact
-from tests.support import random
+from tests.support import assert_close, random
 
 
-class Opaque(keras.Layer):
+class CentersTheBatch(keras.Layer):
     def call(self, x):
-        return x * ops.cast(ops.arange(ops.shape(x)[1]), x.dtype)[:, None]
+        return x - ops.mean(x, axis=0, keepdims=True)
 
 
-class ComputesWithWeights(keras.Layer):
-    def build(self, input_shape):
-        self.log_gain = self.add_weight(shape=())
-
+class SortsTheBatch(keras.Layer):
     def call(self, x):
-        return x * ops.exp(self.log_gain)
+        return ops.sort(x, axis=0)
 
 
-class AddsLoss(ComputesWithWeights):
-    def call(self, x):
-        self.add_loss(ops.square(self.log_gain))
-        return x * self.log_gain
+class HidesStatistics(keras.Layer):
+    def build(self, shape):
+        self.norm = layers.BatchNormalization()
+
+    def call(self, x, training=None):
+        return self.norm(x / ops.cast(ops.shape(x)[1], x.dtype), training=training)
 
 
-class HidesAConvolution(Opaque):
-    def __init__(self, **kwargs):
-        super().__init__(**kwargs)
-        self.convolution = layers.Conv1D(2, 3, padding="same")
-
-    def call(self, x, mask=None):
-        return self.convolution(super().call(x))
-
-
-class DropsSteps(keras.Layer):
-    def call(self, x, mask=None):
-        return x[:, ::2]
-
-
-class MasksOnes(keras.Layer):
-    def call(self, x):
-        return x * 2
-
-    def compute_mask(self, x, previous_mask=None):
-        return ops.any(ops.not_equal(x, 1), axis=-1)
-
-
-class OverridesCall(layers.ReLU):
-    def call(self, x):
-        return ops.sort(x, axis=1)
+class OwnStep(keras.Sequential):
+    def train_step(self, *args):
+        return super().train_step(*args)
 
 
 def model(body, shape=(6, 4)):
@@ -61,64 +40,47 @@ def model(body, shape=(6, 4)):
     return keras.Model(x, body(x))
 
 
-def mismatched_branches(x):
-    return layers.Add(name="culprit")([x, layers.UpSampling1D()(layers.MaxPooling1D()(x))])
-
-
-def own_mask(x):
-    return layers.GlobalAveragePooling1D(name="culprit")(x, mask=ops.all(ops.not_equal(x, 0), -1))
-
-
-def culprit(layer_class, *args, **kwargs):
-    return lambda: layer_class(*args, name="culprit", **kwargs)
-
-
 @pytest.mark.parametrize(
     ("make", "reason"),
     [
-        (culprit(layers.Permute, (2, 1)), "moves the time axis"),
-        (culprit(layers.Reshape, (3, 8)), "between the steps"),
-        (culprit(layers.Reshape, (-1, 2)), "between the steps"),
-        (culprit(layers.PReLU), "shared_axes"),
-        (culprit(layers.Normalization, axis=1), "each padded position"),
-        (culprit(layers.BatchNormalization, axis=1), "for its channels"),
-        (culprit(layers.Conv1D, 2, 2, data_format="channels_first"), "channels_first"),
-        (culprit(layers.EinsumDense, "abc,bd->adc", (2, 4)), "equation"),
-        (culprit(layers.Dense, 2, lambda x: ops.softmax(x, axis=1)), "activation"),
-        (culprit(layers.Rescaling, np.ones((6, 1))), "each padded position"),
-        (culprit(layers.Masking, -1.0), "mask_value=-1.0"),
-        (culprit(layers.AdaptiveMaxPooling1D, 2), "no rule"),
-        (culprit(Opaque), "register"),
-        (culprit(ComputesWithWeights), "do not come from its input"),
-        (culprit(MasksOnes), "mask"),
-        (culprit(AddsLoss), "adds a loss"),
-        (culprit(HidesAConvolution), "cannot be followed"),
-        (culprit(DropsSteps), "number of rows or steps"),
-        (culprit(OverridesCall), "along the time axis"),
-        (lambda: model(mismatched_branches), "row of 3 steps .* 3 and 2"),
-        (lambda: model(own_mask), "given a mask"),
-        (lambda: model(lambda x: layers.Concatenate(1, name="culprit")([x, x])), "time axis"),
-        (lambda: keras.Sequential([layers.Dense(2), layers.Masking(name="culprit")]), "padding"),
+        (CentersTheBatch, "mixes the rows"),
+        (SortsTheBatch, "mixes the rows"),
+        (HidesStatistics, "takes statistics of the batch"),
+        (
+            functools.partial(layers.Conv1D, 2, 2, data_format="channels_first"),
+            "is given time on axis 1",
+        ),
     ],
 )
-def test_a_layer_that_cannot_be_exact_is_refused_by_name(make, reason):
-    with pytest.raises(ValueError, match=f"(?s)(?=.*'culprit')(?=.*{reason})"):
-        MaskZero(make()).build((None, 6, 4))
+def test_a_layer_that_has_no_answer_row_by_row_is_refused_by_name(make, reason):
+    with pytest.raises(RefusalError, match=f"(?s)'culprit'.*{reason}"):
+        MaskZero(
+            keras.Sequential([layers.Identity()][: "time" not in reason] + [make(name="culprit")])
+        ).build((None, 6, 4))
 
 
-@pytest.mark.parametrize(
-    ("body", "reason"),
-    [
-        (lambda x: x + np.ones((6, 4), "float32"), "each padded position"),
-        (lambda x: x - ops.mean(x, axis=0, keepdims=True), "rows of a batch"),
-        (lambda x: x[:, :3], "does not grow"),
-        (lambda x: ops.matmul(x, ops.transpose(x, (0, 2, 1))), "time axis"),
-        (lambda x: ops.sum(ops.sum(x, axis=1)), "rows of a batch"),
-    ],
-)
-def test_an_operation_that_cannot_be_exact_is_refused(body, reason):
-    with pytest.raises(ValueError, match=reason):
-        MaskZero(model(body)).build((None, 6, 4))
+def test_a_custom_step_is_refused_by_name():
+    with pytest.raises(RefusalError, match="`train_step` of OwnStep"):
+        wrap(OwnStep([layers.Dense(1)]))
+
+
+def test_two_readings_of_the_inputs_are_refused_with_the_arguments_that_choose():
+    words, kinds = (
+        keras.Input((n,), dtype="int32", name=name) for n, name in ((6, "words"), (3, "kinds"))
+    )
+    embed = layers.Embedding(9, 2)
+    both = keras.Model([words, kinds], layers.GRU(2)(embed(words)) + ops.mean(embed(kinds), 1))
+    with pytest.raises(
+        RefusalError, match=r"sequences=\[\['words'\], \['kinds'\]\].*sequences=\[\['words'\]\]"
+    ):
+        wrap(both)
+    x = [np.array([[1, 2, 3, 4, 5, 6]]), np.array([[0, 4, 0]])]
+    assert_close(wrap(both, sequences=[["words"]])(x), both(x))
+
+
+def pair():
+    inputs = [keras.Input((None, 2), name=name) for name in "ab"]
+    return keras.Model(inputs, layers.Add()(inputs))
 
 
 @pytest.mark.parametrize(
@@ -134,7 +96,24 @@ def test_an_operation_that_cannot_be_exact_is_refused(body, reason):
         (lambda: MaskZero(layers.Attention())(*[random(1, 3, 2)] * 2), "as one list"),
         (lambda: MaskZero(layers.GRU(1))(random(1, 3, 2), np.ones((1, 3), bool)), "by keyword"),
         (lambda: layers.Bidirectional(MaskZero(layers.GRU(1))), "outside Bidirectional"),
-        (lambda: MaskZero(layers.Add())([random(1, 3, 2)] * 2), "separate inputs"),
+        (lambda: wrap(pair(), sequences=[["a"], ["b"]]), "puts in different groups"),
+        (lambda: wrap(pair(), sequences=["a", "b"]), "list of groups"),
+        (lambda: wrap(pair(), sequences=[["a", "c"]]), "names the input 'c'"),
+        (lambda: wrap(pair(), mask_value=[0.0]), "2 inputs, but 1 values"),
+        (
+            lambda: MaskZero(pair())({"a": random(1, 3, 2), "c": random(1, 3, 2)}),
+            r"keys \['a', 'c'\]",
+        ),
+        (lambda: MaskZero(pair())([random(1, 3, 2), random(1, 4, 2)]), "padded to one length"),
+        (lambda: MaskZero(model(ops.sum)).build((None, 6, 4)), "mixes the rows"),
+        (lambda: wrap(layers.Dense(1)), "for a layer, use `MaskZero`"),
+        (
+            lambda: wrap(model(ops.tanh, (None, 2))).predict([random(3, 2), random(4, 2)]),
+            "pad_sequences",
+        ),
+        (lambda: wrap(model(ops.tanh, (None,)))([[1, 2], [3]]), "pad_sequences"),
+        (lambda: FlattenChannels()([]), "at least one channel"),
+        (lambda: ReverseTimeSeries("channels_first"), "`data_format=`"),
         (lambda: MaskZero(model(layers.Dense(1)))(random(1, 6, 5)), "expects shape"),
     ],
 )
@@ -161,14 +140,12 @@ def test_a_mask_value_that_the_dtype_cannot_hold(dtype, mask_value):
             MaskZero(layers.Identity(), mask_value)(x)
 
 
-def test_a_layers_own_mask_is_accepted_when_it_is_the_wrappers():
-    output = MaskZero(MasksOnes(), mask_value=1)(np.array([[[1.0], [3.0]]]))
-    assert ops.convert_to_numpy(output).tolist() == [[[0], [6]]]
-
-
 def test_users_can_register_rules():
-    class Gain(Opaque):
-        pass
+    class Gain(keras.Layer):
+        def call(self, x):
+            return ops.median(ops.stack([x, 2 * x, 4 * x]), axis=0) * ops.cumsum(
+                ops.ones_like(x), 1
+            )
 
     class Differences(keras.Layer):
         def call(self, x):
@@ -182,6 +159,6 @@ def test_users_can_register_rules():
             return rules.Resize(offset=-1)
 
     assert_exact(keras.Sequential([layers.Dense(3), Gain()]), lengths=(4,))
-    assert_exact(Differences(), lengths=(4,), too_short=(1,))
+    assert_exact(Differences(), lengths=(4,))
     with pytest.raises(ValueError, match="already has a rule"):
         rules.register(Gain)(OneFewer)

@@ -1,5 +1,7 @@
 """How the wrapper finds padding, and what it passes on to its layer and to later ones."""
 
+import collections
+
 import keras
 import numpy as np
 import pytest
@@ -155,7 +157,7 @@ def test_padding_is_found_before_any_cast(policy, x):
 
 def test_a_step_is_padding_only_if_all_its_values_are_or_the_mask_says_so():
     x = np.array([[[0, 1], [0, 0], [2, 2]]], "float32")
-    wrapper = MaskZero(layers.Identity())
+    wrapper = MaskZero(layers.Identity(), 0.0)
     assert values(mask_of(wrapper(x))) == [True, False, True]
     assert values(mask_of(wrapper(x, mask=[[1.0, 1.0, 0.0]]))) == [True, False, False]
     assert values(mask_of(wrapper(with_mask(x, np.array([[0, 1, 1]]))))) == [False, False, True]
@@ -214,3 +216,111 @@ def test_constraints_hold_in_fit():
     model.compile(keras.optimizers.SGD(1.0), "mse")
     model.fit(X, -X, verbose=0)
     assert values(dense.kernel) == [0]
+
+
+def test_by_default_an_incoming_mask_decides_alone():
+    model = sequential(MaskZero(layers.ReLU()), MaskZero(layers.GlobalAveragePooling1D()))
+    assert values(model(steps(-1, 3, 0))) == [1.5]
+
+
+def test_by_default_the_models_own_masking_gives_the_value():
+    model = sequential(layers.Masking(-1.0), layers.GlobalMaxPooling1D())
+    assert values(MaskZero(model)(steps(-3, 0, -1))) == [0]
+    assert values(MaskZero(model)(steps(-3, -2, -1))) == [-2]
+
+
+def test_a_value_for_each_input_and_an_ordered_dict(tmp_path):
+    inputs = {name: keras.Input((None, 1), name=name) for name in ("b", "a")}
+    model = keras.Model(inputs, ops.concatenate([ops.min(inputs[name], 1) for name in "ab"], 1))
+    x = collections.OrderedDict(b=steps(5, np.nan), a=steps(-1, 0, 2))
+    wrapper = MaskZero(model, {"a": ops.convert_to_tensor(-1.0), "b": np.nan})
+    assert values(wrapper(x)) == values(MaskZero.from_config(wrapper.get_config())(x)) == [0, 5]
+
+
+def test_a_mask_input_whose_ones_mark_padding():
+    x, is_padding = keras.Input((None, 1)), keras.Input((None,), name="pad_mask")
+    model = keras.Model([x, is_padding], ops.mean(x * (1 - is_padding[..., None]), 1))
+    assert values(MaskZero(model)([steps(1, 0, 9), np.array([[0, 0, 1]], "float32")])) == [0.5]
+
+
+def test_a_square_mask_input_moves_with_its_steps():
+    x, allowed = keras.Input((None, 2)), keras.Input((None, None), dtype="bool")
+    model = randomize(
+        keras.Model([x, allowed], layers.MultiHeadAttention(1, 2)(x, x, attention_mask=allowed))
+    )
+    row, own = random(1, 3, 2), np.tri(3, dtype=bool)[None]
+    padded = [np.pad(row, [(0, 0), (2, 0), (0, 0)]), np.pad(own, [(0, 0), (2, 0), (2, 0)])]
+    assert_close(MaskZero(model)(padded)[:, 2:], model([row, own]))
+
+
+def test_a_clone_keeps_a_layer_shared_and_makes_new_weights():
+    x, layer = keras.Input((None, 1)), layers.Dense(2)
+    clone = keras.models.clone_model(keras.Model(x, [MaskZero(layer)(x), MaskZero(layer)(x)]))
+    assert len(clone.weights) == 2
+    assert not set(map(id, clone.weights)) & set(map(id, layer.weights))
+
+
+def test_a_compiled_model_inside_does_not_hide_the_outer_metrics():
+    inner = sequential(layers.GlobalMaxPooling1D(), layers.Dense(1, kernel_initializer="ones"))
+    inner.compile("sgd", "mse", metrics=["mae"])
+    inner.evaluate(X, np.zeros(1), verbose=0)
+    model = sequential(MaskZero(inner))
+    model.compile("sgd", "mse", metrics=["mae"])
+    assert model.evaluate(X, np.zeros(1), verbose=0) == [4, 2]
+
+
+@pytest.mark.backends("tensorflow")
+@pytest.mark.parametrize("pools", [False, True])
+def test_a_confidently_wrong_step_keeps_its_logits(pools, always_packing):
+    head = layers.Dense(
+        2,
+        "softmax",
+        kernel_initializer="zeros",
+        bias_initializer=keras.initializers.Constant([30, 0]),
+    )
+    output = MaskZero(sequential(*[layers.GlobalMaxPooling1D()] * pools, head))(steps(0, 1))
+    loss = keras.losses.sparse_categorical_crossentropy(np.ones(output.shape[:-1]), output)
+    assert values(loss)[-1] == pytest.approx(30)
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        lambda x: layers.Softmax()(x),
+        lambda x: (ops.softmax(x) + ops.softmax(-x)) / 2,
+        lambda x: ops.exp(x) / ops.sum(ops.exp(x), -1, keepdims=True),
+    ],
+)
+def test_cross_entropy_is_finite_after_any_softmax(head):
+    x = keras.Input((None, 1))
+    output = MaskZero(keras.Model(x, head(layers.Dense(4)(x))))(X)
+    assert np.isfinite(values(keras.losses.categorical_crossentropy(np.eye(4)[None], output))).all()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: layers.Bidirectional(
+            layers.GRU(2, return_sequences=True, activity_regularizer="l2")
+        ),
+        lambda: layers.MultiHeadAttention(1, 2, activity_regularizer="l2"),
+        lambda: layers.TimeDistributed(
+            keras.Sequential([layers.Dense(2, activity_regularizer="l1")])
+        ),
+        lambda: layers.Dense(2, activity_regularizer=lambda y: ops.mean(ops.abs(y))),
+    ],
+)
+def test_inner_penalties_are_those_of_the_row_alone(make):
+    layer, row = make(), random(3, 2)
+    wrapper, x = MaskZero(layer), pad([row], make_mask([3, 0], 5, "gaps"))
+    wrapper(x)
+    randomize(wrapper)(x)
+    penalty = sum(to_numpy(wrapper.losses))
+    layer(*[row[None]] * (1 + isinstance(layer, layers.MultiHeadAttention)))
+    assert penalty == pytest.approx(sum(to_numpy(layer.losses)), rel=1e-5)
+
+
+@pytest.mark.backends("tensorflow", "torch")
+def test_double_precision_stays():
+    layer, x = layers.GRU(2, dtype="float64"), X.astype("float64")
+    assert MaskZero(layer)(x).dtype == layer(x).dtype

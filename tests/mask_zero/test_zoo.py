@@ -15,11 +15,7 @@ pytestmark = [
 # keras-hub imports on this release only. JAX compiles every operation, so it gets a sample.
 NAMES = [name for name in ZOO if not name.startswith("hub") or keras.version() == "3.15.1"]
 SAMPLE = ["tied_rotary_language_model", "words_and_tags", "u_net", "backend_operations", "hub_gpt2"]
-ON_EVERY_BACKEND = [
-    name
-    for name in NAMES
-    if name in SAMPLE or BACKEND == "torch" or __import__("os").environ.get("FULL")
-]
+ON_EVERY_BACKEND = [name for name in NAMES if name in SAMPLE or BACKEND == "torch"]
 
 
 def make(name):

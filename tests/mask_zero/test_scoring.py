@@ -1,0 +1,236 @@
+"""Under `wrap`, losses and metrics are those of the real steps."""
+
+import inspect
+
+import keras
+import numpy as np
+import pytest
+from keras import layers, losses, metrics, ops
+
+import keras_prep as kp
+from tests.support import assert_close, make_mask, pad, random, randomize, to_numpy
+
+LENGTHS, CLASSES = (2, 0, 5, 3), 3
+MASK = make_mask(LENGTHS, 6, ["right", "right", "gaps", "left"])
+ROWS = [random(n, 2, seed=n) for n in LENGTHS]
+X = pad(ROWS, MASK)
+LABELS = np.random.default_rng(0).integers(0, CLASSES, sum(LENGTHS))
+ONE_HOT = np.eye(CLASSES, dtype="float32")[LABELS]
+ARGUMENTS = {
+    "k": 2,
+    "num_classes": CLASSES,
+    "target_class_ids": [0, 1],
+    "precision": 0.3,
+    "recall": 0.5,
+    "sensitivity": 0.5,
+    "specificity": 0.5,
+}
+
+
+def tagger(units=CLASSES, activation="softmax"):
+    return randomize(keras.Sequential([keras.Input((None, 2)), layers.Dense(units, activation)]))
+
+
+def every(module, base, without):
+    for name, kind in inspect.getmembers(module, inspect.isclass):
+        if issubclass(kind, base) and name not in without:
+            wanted = inspect.signature(kind).parameters if name not in ("BinaryIoU", "AUC") else ()
+            yield lambda kind=kind, wanted=wanted: kind(
+                **{k: v for k, v in ARGUMENTS.items() if k in wanted}
+            )
+
+
+def split(scorers):
+    """By the targets that they take, and whether they take classes for predictions."""
+    made = [make for make in scorers if type(make()).__name__ not in ("IoU", "MeanIoU")]
+    is_sparse = [type(make()).__name__.startswith("Sparse") for make in made]
+    return {
+        sparse: [m for m, each in zip(made, is_sparse, strict=True) if each == sparse]
+        for sparse in (False, True)
+    }
+
+
+METRICS = split(every(metrics, keras.Metric, {"Metric", "Mean", "Sum", "MeanMetricWrapper"}))
+LOSSES = split(
+    every(
+        losses,
+        keras.Loss,
+        {"Loss", "CTC", "Circle", "Dice", "Tversky", "CategoricalGeneralizedCrossEntropy"},
+    )
+)
+
+
+def targets(sparse):
+    return (LABELS, pad([LABELS], MASK, -1)) if sparse else (ONE_HOT, pad([ONE_HOT], MASK, np.nan))
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_every_stock_metric_in_fit_and_evaluate(sparse):
+    model, (real, padded) = tagger(), targets(sparse)
+    predictions = model(X[MASK][None])[0]
+    used = [make() for make in METRICS[sparse]]
+    expected = {
+        m.name: make()(real, predictions) for m, make in zip(used, METRICS[sparse], strict=True)
+    }
+    wrapped = kp.wrap(model)
+    loss = "sparse_categorical_crossentropy" if sparse else "categorical_crossentropy"
+    expected["loss"] = losses.get(loss)(real, predictions)
+    expected["loss"] = ops.mean(expected["loss"])
+    wrapped.compile(keras.optimizers.SGD(0.0), loss, metrics=used)
+    fitted = {name: values[0] for name, values in wrapped.fit(X, padded, verbose=0).history.items()}
+    for logs in (fitted, wrapped.evaluate(X, padded, verbose=0, return_dict=True)):
+        assert logs.keys() == expected.keys()
+        for name, value in expected.items():
+            np.testing.assert_allclose(
+                ops.convert_to_numpy(logs[name]), to_numpy(value), 1e-4, 1e-6, err_msg=name
+            )
+    assert all(np.isfinite(weight).all() for weight in wrapped.get_weights())
+
+
+@pytest.mark.backends("torch")
+@pytest.mark.parametrize("sparse", [False, True])
+def test_every_stock_loss(sparse):
+    model, (real, padded) = tagger(), targets(sparse)
+    wrapped = kp.wrap(model)
+    for make in LOSSES[sparse]:
+        wrapped.compile("sgd", make())
+        expected = float(make()(real, model(X[MASK][None])[0]))
+        assert wrapped.evaluate(X, padded, verbose=0) == pytest.approx(expected, rel=1e-4), (
+            make().name
+        )
+
+
+def test_an_ignored_class_stays_ignored():
+    model, loss = tagger(), losses.SparseCategoricalCrossentropy(ignore_class=1)
+    wrapped = kp.wrap(model)
+    wrapped.compile("sgd", loss)
+    expected = float(loss(LABELS, model(X[MASK][None])[0]))
+    assert wrapped.evaluate(X, targets(True)[1], verbose=0) == pytest.approx(expected, rel=1e-4)
+
+
+def root_mean_square(y_true, y_pred):
+    return ops.sqrt(ops.mean(ops.square(y_true - y_pred)))
+
+
+@pytest.mark.parametrize("loss", [root_mean_square, losses.Dice(), lambda t, p: ops.abs(t - p)])
+def test_functions_that_reduce_over_time_themselves(loss):
+    model, (real, padded) = tagger(), targets(False)
+    wrapped, predictions = kp.wrap(model), model(X[MASK][None])
+    wrapped.compile(keras.optimizers.SGD(0.0), loss, metrics=[root_mean_square])
+    history = wrapped.fit(X, padded, verbose=0).history
+    expected = [
+        ops.mean(f(ops.convert_to_tensor(real[None]), predictions))
+        for f in (loss, root_mean_square)
+    ]
+    assert_close(np.float32(history["loss"] + history["root_mean_square"]), ops.stack(expected))
+
+
+def test_ctc_counts_each_rows_frames():
+    model, labels = tagger(4, None), np.array([[1, 0], [0, 0], [3, 2], [2, 1]])
+    wrapped = kp.wrap(model)
+    wrapped.compile("sgd", losses.CTC())
+    alone = [
+        losses.CTC()(y[None], model(row[None]))
+        for y, row in zip(labels, ROWS, strict=True)
+        if len(row)
+    ]
+    assert wrapped.evaluate(X, labels, verbose=0) == pytest.approx(
+        np.mean(to_numpy(alone)), rel=1e-4
+    )
+    assert wrapped.output_lengths(X).tolist() == list(LENGTHS)
+    np.testing.assert_array_equal(wrapped.output_mask(X), MASK)
+
+
+def test_an_empty_row_does_not_count_after_pooling():
+    model = keras.Sequential([keras.Input((None, 2)), layers.GlobalMaxPooling1D(), layers.Dense(1)])
+    wrapped, y = kp.wrap(randomize(model)), np.array([1, np.nan, 2, 3], "float32")
+    wrapped.compile("sgd", "mae", metrics=["mae"])
+    errors = [
+        abs(to_numpy(model(row[None])).item() - t)
+        for row, t in zip(ROWS, y, strict=True)
+        if len(row)
+    ]
+    assert wrapped.evaluate(X, y, verbose=0) == pytest.approx([np.mean(errors)] * 2, rel=1e-5)
+
+
+def test_channels_first_outputs_are_scored_over_their_channels():
+    model = tagger()
+    wrapped, predictions = kp.wrap(model, data_format="channels_first"), model(X[MASK][None])[0]
+    wrapped.compile("sgd", "categorical_crossentropy", metrics=["accuracy"])
+    expected = [
+        losses.CategoricalCrossentropy()(ONE_HOT, predictions),
+        metrics.CategoricalAccuracy()(ONE_HOT, predictions),
+    ]
+    logs = wrapped.evaluate(X.transpose(0, 2, 1), targets(False)[1].transpose(0, 2, 1), verbose=0)
+    assert_close(np.float32(logs), ops.stack(expected))
+
+
+@pytest.mark.parametrize("from_logits", [False, True])
+def test_an_output_that_points_at_a_step(from_logits):
+    x = keras.Input((None, 2))
+    scores = layers.Dense(1)(x)[..., 0]
+    model = randomize(keras.Model(x, scores if from_logits else ops.softmax(scores)))
+    wrapped, loss = kp.wrap(model), losses.SparseCategoricalCrossentropy(from_logits)
+    wrapped.compile("sgd", loss)
+    alone = [loss(np.zeros(1), model(row[None])) for row in ROWS if len(row)]
+    assert wrapped.evaluate(X, MASK.argmax(1), verbose=0) == pytest.approx(
+        np.mean(to_numpy(alone)), rel=1e-4
+    )
+
+
+def test_weights_for_steps_and_one_value_for_each_step():
+    x = keras.Input((None, 2))
+    model = randomize(keras.Model(x, layers.Dense(1)(x)[..., 0]))
+    wrapped, weights = kp.wrap(model), np.linspace(1, 2, MASK.sum(), dtype="float32")
+    wrapped.compile("sgd", "mae", weighted_metrics=["mae"])
+    errors = np.abs(to_numpy(model(X[MASK][None]))[0] - LABELS) * weights
+    logs = wrapped.evaluate(
+        X, pad([LABELS], MASK, -1), sample_weight=pad([weights], MASK, np.nan), verbose=0
+    )
+    assert logs == pytest.approx([errors.mean(), errors.sum() / weights.sum()], rel=1e-5)
+
+
+@keras.saving.register_keras_serializable("tests")
+class DoublesItsLoss(keras.Model):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.dense, self.seen = layers.Dense(1), metrics.Mean("seen")
+
+    def call(self, x):
+        return self.dense(x)
+
+    def compute_loss(self, x, y, y_pred, sample_weight=None):
+        loss = super().compute_loss(x, y, y_pred, sample_weight)
+        self.seen.update_state(loss)
+        return 2 * loss
+
+
+def test_compile_settings_optimizer_state_and_compute_loss_are_kept(tmp_path):
+    model, y = DoublesItsLoss(), pad([ONE_HOT[:, :1]], MASK)
+    model.compile(keras.optimizers.Adam(0.25), "mae", metrics=[metrics.MeanAbsoluteError("error")])
+    model.fit(X, y, verbose=0)
+    wrapped = kp.wrap(model)
+    assert_close(
+        [v.value for v in wrapped.optimizer.variables],
+        [v.value for v in model.optimizer.variables],
+        0,
+    )
+    error = np.abs(to_numpy(model(X)) - y)[MASK].mean()
+    expected = pytest.approx({"loss": 2 * error, "error": error, "seen": error}, rel=1e-5)
+    assert wrapped.evaluate(X, y, verbose=0, return_dict=True) == expected
+    wrapped.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    assert loaded.evaluate(X, y, verbose=0, return_dict=True) == expected
+    assert int(loaded.optimizer.iterations) == 1
+
+
+def test_outputs_keep_their_names():
+    x = keras.Input((None, 2), name="steps")
+    model = keras.Model(
+        x, [layers.Dense(1, name="tags")(x), layers.GlobalMaxPooling1D(name="peak")(x)]
+    )
+    model.compile("sgd", {"tags": "mse", "peak": "mae"}, loss_weights={"tags": 1.0, "peak": 3.0})
+    x, y = random(2, 3, 2), {"tags": random(2, 3, 1), "peak": random(2, 2)}
+    assert kp.wrap(model).evaluate({"steps": x}, y, verbose=0, return_dict=True) == pytest.approx(
+        model.evaluate(x, y, verbose=0, return_dict=True)
+    )
