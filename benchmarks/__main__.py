@@ -63,17 +63,18 @@ def main() -> None:
         metavar="BACKEND[=PYTHON]",
         help="default: every backend installed here; the others keep their stored results",
     )
-    parser.add_argument("--only", choices=["recurrent", "layers", "report"])
+    parser.add_argument("--only", choices=["models", "recurrent", "layers", "report"])
     arguments = parser.parse_args()
     installed = [(b, sys.executable) for b in report.BACKENDS if importlib.util.find_spec(b)]
 
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     for backend, python in [] if arguments.only == "report" else arguments.backends or installed:
         stored = results.setdefault(backend, {})
-        if arguments.only != "layers":
+        if arguments.only in (None, "recurrent"):
             stored |= time_recurrent(backend, python)
-        if arguments.only != "recurrent":
-            stored |= work(backend, python, "layers")
+        for name in ("models", "layers"):
+            if arguments.only in (None, name):
+                stored |= work(backend, python, name)
         stored["hardware"] = hardware()
         RESULTS.write_text(json.dumps(results, indent=1) + "\n")
     report.write(results, ROOT / "docs")

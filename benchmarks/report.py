@@ -18,6 +18,7 @@ def write(results: dict, docs: Path) -> None:
     page = docs / "performance.md"
     parts = {
         "setup": setup,
+        "models": models,
         "recurrent": recurrent,
         "baselines": baselines,
         "small": small,
@@ -64,6 +65,28 @@ def table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
 def setup(results: dict) -> str:
     hardware = part(results, "hardware")
     return "\n".join(f"- {v}: {hardware[b]}" for b, v in part(results, "versions").items())
+
+
+def models(results: dict) -> str:
+    def others(job: dict, ratio) -> str:
+        return (
+            " / ".join(f"{ratio(job[p]):.1f}x" for p in PHASES) if "limit" in job["train"] else ""
+        )
+
+    rows = [
+        [
+            name,
+            backend,
+            *(versus(job[phase]["stock"], job[phase]["keras_prep"]) for phase in PHASES),
+            others(job, lambda t: t["stock"] / t["limit"]),
+            others(job, lambda t: t["bucketing"] / t["keras_prep"]),
+            f"{job['first']['stock']:.1f} / {job['first']['keras_prep']:.1f}",
+        ]
+        for backend, jobs in part(results, "models").items()
+        for name, job in jobs.items()
+    ]
+    header = ["Model", "Backend", "`fit`", "`predict`", "Limit", "Against bucketing", "First, s"]
+    return table(header, sorted(rows, key=lambda row: row[0]))
 
 
 def recurrent(results: dict) -> str:

@@ -7,7 +7,7 @@ import warnings
 import keras
 import numpy as np
 
-from benchmarks import layers, recurrent
+from benchmarks import layers, models, recurrent
 from benchmarks.workloads import WORKLOADS
 
 
@@ -24,7 +24,16 @@ def time_layers() -> dict:
     return {"layers": {name: layers.measure(name) for name in layers.JOBS}}
 
 
-PARTS = {"recurrent": time_recurrent, "cold-start": recurrent.cold_start, "layers": time_layers}
+def time_models() -> dict:
+    return {"models": {name: models.measure(name) for name in models.JOBS}}
+
+
+PARTS = {
+    "models": time_models,
+    "recurrent": time_recurrent,
+    "cold-start": recurrent.cold_start,
+    "layers": time_layers,
+}
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", ".*does not support masking.*")

@@ -122,7 +122,7 @@ def real_positions(mask: Tensor) -> Tensor:
 
 
 def to_width(x: Tensor, width: Any, axis: int = 1) -> Tensor:
-    """Cut an axis to `width`, or lengthen it with zeros. Either size may be known at run time only."""
+    """Cut an axis to `width`, or lengthen it with zeros. Either size may be a tensor."""
     shape = ops.shape(x)
     if is_integer(width) and is_integer(shape[axis]) and width <= shape[axis]:
         return x if width == shape[axis] else x[(slice(None),) * axis + (slice(width),)]

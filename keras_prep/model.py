@@ -47,13 +47,13 @@ class _Wrapped(CarriesToMetrics):
 
     @property
     def shortest_length(self) -> int | list[int]:
-        """The length to which shorter rows are lengthened; a list if there are several sequences."""
+        """The length to which shorter rows are lengthened; a list for several sequences."""
         return self.masked.shortest_length
 
     def output_mask(self, x: Any) -> Any:
         """The real steps of each output for the batch `x`: a (batch, time) array, or None."""
         with keras.StatelessScope():
-            outputs = self(tree.map_structure(ops.convert_to_tensor, x), training=False)  # type: ignore[operator]
+            outputs = self(tree.map_structure(ops.convert_to_tensor, x), training=False)
 
         def mask(y: Any) -> Any:
             extent = extent_of(y)
@@ -195,7 +195,7 @@ class WrappedFunctional(_Wrapped, keras.Model):
         inputs = tree.map_structure(lambda x: _outer_input(masked, x), declared)
         super().__init__(inputs, masked(inputs), name=name)
         self.masked = masked
-        self.output_names = list(getattr(model, "output_names", None) or self.output_names)
+        self.output_names = list(getattr(model, "output_names", None) or vars(self)["output_names"])
 
 
 def _outer_input(masked: MaskZero, x: keras.KerasTensor) -> keras.KerasTensor:
@@ -245,10 +245,8 @@ def wrap(
         raise ValueError(
             f"`wrap` expects a keras.Model; for a layer, use `MaskZero`. Received: model={model!r}"
         )
-    if isinstance(model, _Wrapped):
-        original, model = model, model.masked.layer
-    else:
-        original = model
+    original: Any = model
+    model = original.masked.layer if isinstance(original, _Wrapped) else original
     if not type(model).__module__.startswith("keras_prep."):  # A loaded network may only predict.
         _require_stock_steps(model)
     masked = MaskZero(model, mask_value, data_format, sequences, name=f"{model.name}_masked")

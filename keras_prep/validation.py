@@ -31,7 +31,7 @@ def check_padded(owner: keras.Layer, x: Any) -> Any:
     is_list = isinstance(x, list | tuple) or (isinstance(x, np.ndarray) and x.dtype == object)
     parts = list(x) if is_list else list(x.values()) if isinstance(x, dict) else []
     # The inputs of a model have one number of rows, so a list of others is a list of rows.
-    rows = [part for part in parts if isinstance(part, list) or getattr(part, "ndim", 0)]
+    rows = [part for part in parts if isinstance(part, list) or getattr(part, "shape", ()) != ()]
     lengths = {len(row) for row in rows if isinstance(row, list | np.ndarray)} if is_list else ()
     for part in parts[:64]:
         if isinstance(part, list) or getattr(part, "dtype", None) is np.dtype(object):

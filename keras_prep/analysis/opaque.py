@@ -95,7 +95,7 @@ class Examination:
             all(root >= 0 and shortest[root] == self.widths[root] for root in self.roots)
             and self.is_fixed
         ):
-            return Whole(axes)  # type: ignore[arg-type]
+            return Whole(axes)
         self._require_rows_apart(axes)
         self.batch.note("pooled", self.roots)
         least = {
@@ -236,11 +236,11 @@ class Examination:
                 raise batch_statistics(self.part) if self.training else mixing_rows(self.part)
 
     def _same_first_row(self, other: Outcome, axes: list[Any]) -> bool:
+        def first(y: Any, each: Any) -> Any:
+            return np.take(ops.convert_to_numpy(y), 0, each.index(self.rows))
+
         return all(
-            are_close(
-                *(np.take(ops.convert_to_numpy(y), 0, each.index(self.rows)) for y in pair),
-                lowest_precision(self.part),
-            )
-            for *pair, each in zip(other.outputs, self.full.outputs, axes, strict=True)
+            are_close(first(a, each), first(b, each), lowest_precision(self.part))
+            for a, b, each in zip(other.outputs, self.full.outputs, axes, strict=True)
             if each is not None
         )

@@ -1,6 +1,7 @@
 """One run of a model on a made-up batch, which chooses a way for each layer as it meets it."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import keras
@@ -128,11 +129,19 @@ class Prober(Runner):
         self.forced = forced
         self.refusal: Refusal | None = None
         self.loose = 0
+        self.followed: list[keras.Layer] = []
         self.was_differentiating = is_differentiating()
 
     def remember(self, decide: Callable[[], Decision], *context: Any) -> Decision:
         decision = self.findings.decisions["remembered", self.frames[-1][0], context] = decide()
         return decision
+
+    def follow(self, layer: keras.Layer, args: Any, kwargs: Any) -> Any:
+        self.followed.append(layer)
+        try:
+            return super().follow(layer, args, kwargs)
+        finally:
+            self.followed.pop()
 
     def require_front(self) -> None:
         self.findings.needs_front = True
@@ -178,8 +187,10 @@ class Prober(Runner):
                 operation, keras.layers.Activation
             ) and not has_stock_activation(operation)
             is_known = not (
-                rule_for(operation).is_verified or runs_users_code or has_own_activation(operation)
-            )  # type: ignore[union-attr]
+                getattr(rule_for(operation), "is_verified", False)
+                or runs_users_code
+                or has_own_activation(operation)
+            )
         else:
             is_known = is_container(operation) and self.loose == loose
         if is_known:
@@ -211,13 +222,16 @@ class Prober(Runner):
             if self.refusal is None or not (is_named or is_container(operation)):
                 self.refusal = refusal
             raise NoRule from None
+        if isinstance(way, ByLength):
+            inside = self.followed[-1] if self.followed else None
+            is_step = (
+                id(operation) not in self.findings.layers and inside and not is_container(inside)
+            )
+            way = replace(way, holder=inside if is_step else operation)
+            self.findings.by_length.append(way.holder)
         self.findings.decisions[key] = way
         if any(x.time_axes for x in padded_in((args, kwargs))):
             self.require_front()
-        if isinstance(way, ByLength) and not any(
-            part is operation for part in self.findings.by_length
-        ):
-            self.findings.by_length.append(operation)
         return self.go(way, key, operation, args, kwargs)
 
 

@@ -124,7 +124,8 @@ def side_inputs(subject: Subject, reading: Reading, facts: Facts) -> list[Group]
             raise RefusalError(
                 f"It is not clear whether {describe(subject.layer)} takes the input "
                 f"{_names(subject, group.members)[0]!r} as a padded sequence. If it is one, pass "
-                f"sequences={[*sure, _names(subject, group.members)]}; if not, pass sequences={sure}."
+                f"sequences={[*sure, _names(subject, group.members)]}; "
+                f"if not, pass sequences={sure}."
             )
     kept = certain + likely or [
         g for g in reading.groups if len(subject.given[g.members[0]].shape) > 2
@@ -172,7 +173,7 @@ def _padding_value_as_a_mask(
     samples: list[Any],
     call: Callable[[list[Any]], Any],
 ) -> int | None:
-    """0 or 1 if an input is a mask, which is so if the other inputs count less where it holds that."""
+    """0 or 1 if an input is a mask: the other inputs count for less where it holds that."""
     x = subject.given[i]
     is_named, is_passed = "mask" in x.name.lower(), i in facts.get("mask", ())
     is_flag = len(x.shape) == 2 or (len(x.shape) == 3 and x.shape[2] == 1)
@@ -183,12 +184,14 @@ def _padding_value_as_a_mask(
 
     def influence(head: int, tail: int) -> float:
         """How much the other inputs' last step changes the outputs, given the flag's two halves."""
-        given = [None if each is None else np.array(ops.convert_to_numpy(each)) for each in samples]
-        half = given[i].shape[1] // 2  # type: ignore[union-attr]
-        given[i][:, :half], given[i][:, half:] = head, tail  # type: ignore[index]
+        given: Any = [
+            None if each is None else np.array(ops.convert_to_numpy(each)) for each in samples
+        ]
+        half = given[i].shape[1] // 2
+        given[i][:, :half], given[i][:, half:] = head, tail
         before = call(given)
         for other in set(group.members) - {i}:
-            values = np.moveaxis(given[other], reading.time_axes[other][0], 0)  # type: ignore[arg-type]
+            values = np.moveaxis(given[other], reading.time_axes[other][0], 0)
             values[-1] = (
                 -values[-1]
                 if values.dtype.kind == "f" and other not in facts.get("ids", ())
@@ -200,7 +203,7 @@ def _padding_value_as_a_mask(
                 np.asarray(ops.convert_to_numpy(a), "float64")
                 - np.asarray(ops.convert_to_numpy(b), "float64")
             )
-            is_sequence = difference.ndim > 1 and difference.shape[1] == given[i].shape[1]  # type: ignore[union-attr]
+            is_sequence = difference.ndim > 1 and difference.shape[1] == given[i].shape[1]
             change += float(np.nansum(difference[:, :half] if is_sequence else difference))
         return change
 

@@ -138,7 +138,7 @@ class _Search:
 
     def _at_any_width(self) -> Findings | None:
         """The findings, or None if the reading has changed."""
-        failures = []
+        failures: list[tuple[bool, int, Failure]] = []
         for widths, is_fixed in self._attempts():
             try:
                 return self._at(widths, is_fixed)
@@ -182,9 +182,9 @@ class _Search:
         if dropped and (len(dropped) == len(reading.groups) or self.subject.sequences):
             root = dropped[0].members[0]
             raise RefusalError(
-                f"MaskZero cannot keep padding out of {describe(features[root])}: it needs a feature "
-                f"axis, but an input of shape {self.subject.given[root].shape} has one value per "
-                "step. Give it (batch, time, features), or put an Embedding in front of it."
+                f"MaskZero cannot keep padding out of {describe(features[root])}: it needs a "
+                f"feature axis, but an input of shape {self.subject.given[root].shape} has one "
+                "value per step. Give it (batch, time, features), or put an Embedding first."
             )
         self.reading = readings.without(reading, dropped)
         for i in self.facts.get("square", {}).keys() & self.reading.time_axes.keys():

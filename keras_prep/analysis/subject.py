@@ -142,6 +142,6 @@ def call_layer(layer: keras.Layer, inputs: Any, training: bool | None = None, **
     with ignoring_dropped_masks():
         if isinstance(layer, _ATTENTION):
             return layer(operands, **kwargs)
-        if parameters(type(layer))[:2] == ("query", "value"):
+        if parameters(layer)[:2] == ("query", "value"):
             return layer(*operands, **kwargs)
         return layer(inputs, **kwargs)

@@ -10,7 +10,7 @@ from keras_prep.typing import Tensor
 
 
 class _Courier(keras.Layer):
-    """JAX's tracers take no attributes, and only a layer can reach where Keras keeps their masks."""
+    """JAX's tracers take no attributes, and only a layer can reach their masks."""
 
     def __init__(self) -> None:
         super().__init__(autocast=False, dtype="float32", name="attach_mask")

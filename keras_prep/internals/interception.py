@@ -42,7 +42,7 @@ class StandIn(keras.KerasTensor):
         raise NotImplementedError
 
     def shape_for(self, reader: str) -> tuple[Any, ...]:
-        """The shape as `"ops.shape"`, `"input_spec"`, other `"keras"` code or a `"user"` sees it."""
+        """The shape for a reader: `"ops.shape"`, `"input_spec"`, `"keras"` or `"user"`."""
         raise NotImplementedError
 
     @property
@@ -143,7 +143,7 @@ def intercepting() -> Iterator[None]:
 
 
 def intercepting_call(base: type) -> contextlib.AbstractContextManager[None]:
-    """Have `base.call` hand stand-ins over, as `InheritedCall`s, for a subclass's `super().call`."""
+    """Hand a subclass's `super().call` on stand-ins over, as an `InheritedCall`."""
 
     def wrap(call: Any) -> Any:
         def hand_over(layer: keras.Layer, /, *args: Any, **kwargs: Any) -> Any:

@@ -38,12 +38,17 @@ def own_metrics(layer: keras.Layer) -> list[keras.Metric]:
 
 def accepts(layer: keras.Operation, argument: str) -> bool:
     """Whether the layer's `call` names this argument."""
-    return argument in parameters(type(layer))
+    return argument in parameters(layer)
+
+
+def parameters(layer: keras.Operation) -> tuple[str, ...]:
+    """The names of the arguments of a layer's `call`."""
+    layer_class: Any = type(layer)
+    return _parameters(layer_class)
 
 
 @functools.lru_cache(maxsize=1024)
-def parameters(layer_class: Any) -> tuple[str, ...]:
-    """The names of the arguments of a class's `call`."""
+def _parameters(layer_class: Any) -> tuple[str, ...]:
     return tuple(inspect.signature(layer_class.call).parameters)[1:]
 
 
@@ -62,7 +67,7 @@ def forward(layer: keras.Operation, /, *args: Any, **kwargs: Any) -> Any:
 
 def altered(layer: keras.Layer, as_class: type | None = None, **attributes: Any) -> keras.Layer:
     """A view of `layer`, with its weights, in which some settings or the class are others."""
-    view = object.__new__(as_class or type(layer))
+    view: keras.Layer = object.__new__(as_class or type(layer))
     vars(view).update(vars(layer), **attributes)
     return view
 
@@ -145,5 +150,5 @@ def attend(
 
 
 def has_value(variable: keras.Variable) -> bool:
-    """Whether a variable is initialized. One that is made during a trace is not, until that ends."""
+    """Whether a variable is initialized. One made during a trace is not, until that ends."""
     return variable._value is not None

@@ -41,7 +41,7 @@ def larger(size: Any, other: Any) -> Any:
 
 
 def with_width(x: Tensor, axis: int, width: Any) -> Tensor:
-    """In an export a size is a formula, and `(n - 3) // 2 + 1` is not known to be `(n - 1) // 2`."""
+    """An export's sizes are formulas: `(n - 3) // 2 + 1` is not known to be `(n - 1) // 2`."""
     if isinstance(width, int) or x.shape[axis] == width:
         return x
     return jnp.take(x, jnp.arange(width), axis=axis, mode="clip")

@@ -97,6 +97,10 @@ def is_readable(x: Tensor) -> bool:
     return not (is_traced or x.is_meta) and torch.func.debug_unwrap(x) is x
 
 
+def takes_any_shape(mask: Tensor) -> bool:
+    return is_readable(mask)
+
+
 def true_positions(flags: Tensor) -> Tensor:
     return flags.nonzero()[:, 0]
 
@@ -112,7 +116,6 @@ def scatter_rows(table: Tensor, targets: Tensor, size: Any, fill: float = 0) -> 
 
 split_rows = torch.split
 is_differentiating = torch.is_grad_enabled
-takes_any_shape = is_readable
 uncompiled = torch.compiler.disable
 invert = functools.partial(portable.invert, scatter=_add_at)
 move_steps = functools.partial(portable.move_steps, copy=_copy_rows)

@@ -75,6 +75,8 @@ class MaskZero(SetsItsOwnMasks, keras.layers.Wrapper):
     [[-1.0]]
     """
 
+    supports_jit: bool
+
     def __init__(
         self,
         layer: keras.Layer,
@@ -114,7 +116,7 @@ class MaskZero(SetsItsOwnMasks, keras.layers.Wrapper):
         return self.engine.mask_value
 
     @property
-    def sequences(self) -> list[list[int | str]] | None:
+    def sequences(self) -> Any:
         return self.engine.sequences
 
     @property
@@ -124,7 +126,7 @@ class MaskZero(SetsItsOwnMasks, keras.layers.Wrapper):
 
     @property
     def shortest_length(self) -> int | list[int]:
-        """The length to which shorter rows are lengthened; a list if there are several sequences."""
+        """The length to which shorter rows are lengthened; a list for several sequences."""
         lengths = self.engine.shortest_lengths()
         return lengths[0] if len(lengths) == 1 else lengths
 
@@ -231,11 +233,12 @@ class MaskZero(SetsItsOwnMasks, keras.layers.Wrapper):
             return
         self.supports_jit = False
         if compiles_by_default():
+            parts = ", ".join(map(describe, self.engine.by_length))
             warnings.warn(
-                f"{describe(self)} runs {', '.join(map(describe, self.engine.by_length))} once for the "
-                "rows of each length, as no faster way is known to be right. The results are exact, "
-                "but the model will not be compiled. To keep it compiled, write those parts with "
-                "`keras.ops`, or register rules for them with `keras_prep.rules`.",
+                f"{describe(self)} runs {parts} once for the rows of each length, as no faster way "
+                "is known to be right. The results are exact, but the model will not be compiled. "
+                "To keep it compiled, write those parts with `keras.ops`, or register rules for "
+                "them with `keras_prep.rules`.",
                 ByLengthWarning,
                 stacklevel=2,
             )

@@ -1,4 +1,4 @@
-"""The operations that give a `MaskZero` output's mask, which Keras 3.15 saves in a model's graph."""
+"""The operations that give a `MaskZero` output's mask. Keras 3.15 saves them in the graph."""
 
 from typing import Any
 

@@ -7,7 +7,7 @@ from keras import ops, tree
 
 from keras_prep import masks
 from keras_prep.layers.base import WeightlessLayer
-from keras_prep.padded.tensor import Padded, unless_all_true
+from keras_prep.padded.tensor import unless_all_true
 from keras_prep.rules.base import Rule, register
 from keras_prep.rules.indexing import reversed_in_time
 from keras_prep.serialization import serializable
@@ -103,7 +103,7 @@ class _InsideMaskZero(Rule):
 
     needs_front = False
 
-    def run(self, inputs: Any, mask: Any = None) -> Padded:
+    def run(self, inputs: Any, mask: Any = None) -> Any:
         x = tree.flatten(inputs)[0]
         axis = masks.time_axis(self.layer.data_format, x.ndim)
         given = [each for each in tree.flatten(mask) if each is not None]

@@ -55,7 +55,7 @@ class _Attention(Rule):
         return operands
 
     def own_mask(self, mask: Any, axes: Sequence[Axis]) -> Any:
-        """A mask of the model's, whose axes meet these, as a real tensor. None if it hides nothing."""
+        """A mask whose axes meet these, as a real tensor. None if it hides nothing."""
         if not isinstance(mask, Padded):
             return mask
         self.batch.note("mask", mask.sources)
@@ -71,12 +71,12 @@ class _Attention(Rule):
         """(batch, keys): which keys are real. None if the keys are no sequence."""
         return None if self.memory is None else masks.with_a_first_step(self.value.step_mask(1))
 
-    def output(self, operands: list[Padded], y: Tensor) -> Padded:
+    def output(self, operands: list[Padded], y: Tensor) -> Any:
         """The result at each query, which is zeros where there is no key."""
         axes = (self.rows, self.query.axes[1], *[None] * (len(y.shape) - 2))
         return self.without_keyless(combined(operands, axes, y, fill=Fill.FINITE))
 
-    def without_keyless(self, y: Padded) -> Padded:
+    def without_keyless(self, y: Padded) -> Any:
         if self.memory is None or self.memory == self.query.axes[1]:
             return y
         has_keys = masks.expand(self.value.lengths(1) > 0, y.ndim)
@@ -187,7 +187,7 @@ class MultiHeadAttention(GroupQueryAttention):
 
     def _in_groups(self, projected: list[Padded]) -> Padded:
         """Attend within groups of rows of like length, each cut to its longest."""
-        query, key, value = projected
+        query, key, _ = projected
         groups = self.batch.groups(query.timeline(1), key.timeline(1))
         sides = groups.queries, groups.keys, groups.keys
         blocks = zip(
@@ -235,7 +235,7 @@ class DotProductAttention(_Attention):
         bias: Any = None,
         mask: Any = None,
         scale: Any = None,
-    ) -> Padded:
+    ) -> Any:
         operands = self.operands(query, value, key, rank=4)
         axes = (self.rows, None, self.query.axes[1], self.memory)
         own, keys = self.own_mask(mask, axes), self.keys

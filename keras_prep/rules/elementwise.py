@@ -182,7 +182,7 @@ class Logic(Elementwise):
 
 @register("Where")
 class Where(Elementwise):
-    def run(self, condition: Any, x1: Any = None, x2: Any = None) -> Padded:
+    def run(self, condition: Any, x1: Any = None, x2: Any = None) -> Any:
         if x1 is None:
             raise NoRule
         keeps = (

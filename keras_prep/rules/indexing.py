@@ -56,7 +56,8 @@ class Index(Rule):
         at = entries.index(...)
         entries[at : at + 1] = [_ALL] * (x.ndim + 1 - sum(e is not None for e in entries))
 
-        truth, axes, axis = x.truth is Truth.EVERYWHERE, [], 0
+        axes: list[Axis] = []
+        truth, axis = x.truth is Truth.EVERYWHERE, 0
         for i, entry in enumerate(entries):
             if entry is None:
                 axes.append(None)
@@ -168,27 +169,26 @@ class Pad(Rule):
         widths = np.broadcast_to(self.layer.pad_width, (x.ndim, 2)).tolist()
         if mode not in _PAD_MODES or any(widths[x.rows_axis]) or padded_in(constant_values):
             raise NoRule
-        source, spare = _PAD_MODES[mode]
+        _, spare = _PAD_MODES[mode]
         for axis in x.time_axes:
             (before, after), widths[axis] = widths[axis], [0, 0]
             if not before + after:
                 continue
             if spare is not None and keras.backend.backend() != "jax":  # Only JAX pads by more.
                 x = x.at_least(max(before, after) + spare, axis)
-            timeline = x.timeline(axis).resized(Resize(offset=before + after))
-            y = picked(x, axis, timeline, lambda i, n, before=before: source(i - before, n))  # type: ignore[misc]
-            if constant_values is not None:
-                inside = picked(
-                    ops.ones_like(x, dtype="bool"),
-                    axis,
-                    timeline,
-                    lambda i, n, before=before: i - before,
-                )  # type: ignore[misc]
-                y = ops.where(inside, y, ops.cast(constant_values, y.dtype))
-            x = y
+            x = self._pad_time(x, axis, before, after, constant_values)
         if not np.any(widths):
             return x
         return x.derive(ops.pad(x.values, widths, mode, constant_values))
+
+    def _pad_time(self, x: Padded, axis: int, before: int, after: int, value: Any) -> Any:
+        source, _ = _PAD_MODES[self.layer.mode]
+        timeline = x.timeline(axis).resized(Resize(offset=before + after))
+        y = picked(x, axis, timeline, lambda i, n: source(i - before, n))
+        if value is None:
+            return y
+        inside = picked(ops.ones_like(x, dtype="bool"), axis, timeline, lambda i, _: i - before)
+        return ops.where(inside, y, ops.cast(value, y.dtype))
 
 
 @register("Repeat")
@@ -274,7 +274,7 @@ class Take(Rule):
     needs_front = False
     skips_empty_rows = True
 
-    def run(self, x: Any, indices: Any) -> Padded:
+    def run(self, x: Any, indices: Any) -> Any:
         if self.layer.axis is None and len(x.shape) > 1:
             raise NoRule
         axis = (self.layer.axis or 0) % len(x.shape)
@@ -294,7 +294,7 @@ class Take(Rule):
 
 @register("TakeAlongAxis")
 class TakeAlongAxis(Joint):
-    def run(self, x: Any, indices: Any) -> Padded:
+    def run(self, x: Any, indices: Any) -> Any:
         if self.layer.axis is None or not isinstance(x, Padded):
             raise NoRule
         axis, indices = self.layer.axis % x.ndim, self.as_padded(indices)

@@ -51,7 +51,7 @@ def _extreme(x: Padded, sign: int) -> Any:
 
 @register("CountNonzero", "Cumprod", "Cumsum", "Normalize", "Sum", layers.UnitNormalization)
 class AlongAxes(Rule):
-    """An operation with an `axis`, which is the stock one once the padding holds a neutral value."""
+    """An operation with an `axis`, which is right once the padding holds a neutral value."""
 
     needs_front = False
     skips_empty_rows = True

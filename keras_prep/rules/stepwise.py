@@ -82,7 +82,7 @@ class FeatureWise(Rule):
 class Noise(FeatureWise):
     is_random = True
 
-    def run(self, inputs: Padded, training: bool | None = False) -> Padded:
+    def run(self, inputs: Padded, training: bool | None = False, **kwargs: Any) -> Padded:
         if not training:
             return inputs
         is_shared = getattr(self.layer, "noise_shape", None) is not None

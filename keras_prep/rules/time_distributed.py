@@ -36,11 +36,10 @@ class TimeDistributed(Rule):
             kwargs["mask"] = folded(self.as_padded(mask))
         y = self.site.dispatch(inner, (folded(x),), kwargs)
         values = ops.reshape(y.values, (*x.sizes[:2], *y.sizes[1:]))
-        output = x.derive(values, (*x.axes[:2], *y.axes[1:]), y.fill)
-        return output
+        return x.derive(values, (*x.axes[:2], *y.axes[1:]), y.fill)
 
     def _sees_the_batch(self, training: bool | None) -> bool:
-        """Whether something inside takes statistics or a penalty, which Keras does for each step."""
+        """Whether it holds statistics or a penalty, which Keras takes for each step."""
         parts = sublayers(self.layer.layer)
         normalizes = any(isinstance(p, layers.BatchNormalization) and p.trainable for p in parts)
         return bool(training and normalizes) or any(p.activity_regularizer for p in parts[1:])

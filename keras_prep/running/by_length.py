@@ -68,12 +68,14 @@ class ByLength:
         results: One for each of `with_masks(outputs)` that is not None.
         shortest: The least number of steps that it takes, by timeline.
         adds_losses: Whether it calls `add_loss`.
+        holder: What the user knows it as: itself, or the layer whose `call` has this operation.
     """
 
     structure: Any
     results: list[Result | None]
     shortest: dict[Timeline, int]
     adds_losses: bool
+    holder: keras.Operation = None
 
     def run(self, part: keras.Operation, args: Any, kwargs: Any, training: bool | None) -> Any:
         arguments = replacing((args, kwargs), self._lengthened)
@@ -115,15 +117,11 @@ class ByLength:
             None if is_export else run_eagerly(eager, tensors + [w.value for w in weights], dtypes)
         )
         if found is None:
+            limit = "an export cannot hold" if is_export else "needs jit_compile=False"
             raise RefusalError(
-                f"{describe(call.part)} runs by length inside MaskZero, one call for the rows of "
-                f"each length, which {'an export cannot hold' if is_export else 'cannot be compiled'}. "
-                + (
-                    ""
-                    if is_export
-                    else "Compile the model with jit_compile=False, or let it be followed: "
-                )
-                + "Write it with `keras.ops`, or register a rule for it with `keras_prep.rules`."
+                f"{describe(self.holder)} runs by length inside MaskZero, one call for the rows of "
+                f"each length, which {limit}. To have it followed, write it with `keras.ops`, or "
+                "register a rule for it with `keras_prep.rules`."
             )
         return found
 
@@ -152,7 +150,7 @@ class ByLength:
                         for axis, size in zip(axes, result.features, strict=True)
                     ]
                 )
-            flat.append(combined(operands, axes, y, fill=Fill.ZEROS))  # type: ignore[arg-type]
+            flat.append(combined(operands, axes, y, fill=Fill.ZEROS))
         return assembled(self.structure, flat)
 
     def _static_size(self, axis: Any, features: int | None, x: Padded) -> int | None:
@@ -275,15 +273,15 @@ class _Call:
             )
         except Exception as error:  # Users' code fails in every way.
             raise RefusalError(
-                f"{describe(self.part)} has no answer for a row of {' and '.join(map(str, lengths))} "
-                f"steps alone (row {rows[0]} of the batch). It raised: {error}"
+                f"{describe(self.way.holder)} has no answer for a row of "
+                f"{' and '.join(map(str, lengths))} steps (row {rows[0]}). It raised: {error}"
             ) from error
         found = [y for y, result in zip(found, self.way.results, strict=True) if result]
         for y, result in zip(found, self.results, strict=True):
             if any(steps.get(axis, n) != n for axis, n in zip(result.axes, y.shape, strict=True)):  # type: ignore[arg-type]
                 raise RefusalError(
                     f"{describe(self.part)} returned shape {tuple(y.shape)} for a row of {lengths} "
-                    "steps, though it keeps the number of steps of other rows. Register a rule for it."
+                    "steps, though it keeps the number of steps of other rows."
                 )
         return found
 

@@ -155,7 +155,7 @@ def padded_inputs(
     """The batch, and a stand-in for each input. `real` and `tests` go by each group's root."""
     batch = new_batch(findings, real)
     roots = {i: group.members[0] for group in findings.reading.groups for i in group.members}
-    inputs = []
+    inputs: list[Any] = []
     for i, (x, mask) in enumerate(zip(tensors, incoming, strict=True)):
         if i not in roots:
             inputs.append(None if x is None else static_input(batch, x, frozenset([i])))

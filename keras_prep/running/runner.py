@@ -117,7 +117,7 @@ class Runner:
             self.require_front()
         if not args:  # Rules give the first argument names of their own.
             kwargs = dict(kwargs)
-            args = (kwargs.pop(parameters(type(operation))[0]),)
+            args = (kwargs.pop(parameters(operation)[0]),)
         if self.is_quiet and rule.is_random and "training" in kwargs:
             kwargs = {**kwargs, "training": False}
         return rule(operation, self).run(*args, **kwargs)
@@ -125,7 +125,8 @@ class Runner:
     def follow(self, layer: keras.Layer, args: Any, kwargs: Any) -> Any:
         if layer.quantization_mode is not None and layer.weights:
             raise NoRule
-        base = ruled_base(type(layer))
+        layer_class: Any = type(layer)
+        base = ruled_base(layer_class)
         inherits = base is not None and base is not type(layer)
         with intercepting_call(base) if inherits else contextlib.nullcontext():  # type: ignore[arg-type]
             return layer.call(*args, **kwargs)

@@ -18,7 +18,7 @@ _WEIGH_ROWS = metrics.Mean, metrics.FBetaScore, metrics.R2Score, metrics.RootMea
 
 
 class RealStepsUpdate:
-    """Is called as `metric.update_state` is. Each step becomes a row, of weight 0 if it is padding."""
+    """Is called as `metric.update_state` is. Each step becomes a row; padding weighs 0."""
 
     def __init__(self, metric: keras.Metric) -> None:
         self.metric, function = metric, function_of(metric)

@@ -1,4 +1,4 @@
-"""One call of a wrapper: look up the analysis, find the padding, run the layer, finish its outputs."""
+"""One call of a wrapper: from its analysis and its padding to its finished outputs."""
 
 import contextlib
 from dataclasses import dataclass, replace
@@ -133,8 +133,8 @@ class Engine:
         for name, value in keywords.items():
             if name.endswith("mask") and any(hasattr(x, "shape") for x in tree.flatten(value)):
                 raise ValueError(
-                    f"{self.owner} cannot move `{name}` with the steps. Make it an input of a model "
-                    "around the layer, and wrap that model."
+                    f"{self.owner} cannot move `{name}` with the steps. Make it an input of a "
+                    "model around the layer, and wrap that model."
                 )
         findings = next((f for known, f in self._known if _is_like(subject, known, f)), None)
         incoming = self._checked_masks(
@@ -194,8 +194,8 @@ class Engine:
             }
             if len(widths - {None}) > 1:
                 raise ValueError(
-                    f"{self.owner}: the inputs {list(group.members)} share their steps, so they must "
-                    f"be padded to one length. Received shapes {shapes}"
+                    f"{self.owner}: the inputs {list(group.members)} share their steps, so they "
+                    f"must be padded to one length. Received shapes {shapes}"
                 )
 
     def _analyse(self, subject: Subject) -> Findings:
@@ -257,7 +257,7 @@ class Engine:
         training: bool | None,
         within: Any = None,
     ) -> Any:
-        """The wrapper's outputs. `within` has a mask for each input, outside which all is padding."""
+        """The wrapper's outputs. `within` has a mask for each root; all else is padding."""
         has_changed = False
         while True:
             call = self.prepare(inputs, mask, keywords)
@@ -325,7 +325,7 @@ class Engine:
         }
         rows, batch = given[next(iter(widths))].shape[0], Batch(None, {}, findings.accepted)
 
-        def size(axis: Any, features: int | None) -> int | None:
+        def size(axis: Any, features: int | None) -> Any:
             if not isinstance(axis, Timeline):
                 return features if axis is None else rows
             if any(widths.get(root) is None for root in axis.roots):

@@ -37,7 +37,7 @@ def checked_sequences(owner: str, groups: Any) -> list[list[int | str]] | None:
 def _position(owner: str, argument: str, key: int | str, inputs: Sequence[Input | None]) -> int:
     names = [x.name if x else None for x in inputs]
     if key in names:
-        return names.index(key)  # type: ignore[arg-type]
+        return names.index(key)
     if isinstance(key, int) and 0 <= key < len(inputs):
         return key
     raise ValueError(

@@ -54,9 +54,7 @@ def model(body, shape=(6, 4)):
 )
 def test_a_layer_that_has_no_answer_row_by_row_is_refused_by_name(make, reason):
     with pytest.raises(RefusalError, match=f"(?s)'culprit'.*{reason}"):
-        MaskZero(
-            keras.Sequential([layers.Identity()][: "time" not in reason] + [make(name="culprit")])
-        ).build((None, 6, 4))
+        MaskZero(keras.Sequential([make(name="culprit"), layers.Identity()])).build((None, 6, 4))
 
 
 def test_a_custom_step_is_refused_by_name():

@@ -563,4 +563,4 @@ def hub_llama():
 
 @entry
 def hub_fourier():
-    return on_words(hub().layers.FNetEncoder(8), by_length=("FFT2",))
+    return on_words(hub().layers.FNetEncoder(8), by_length=("FNetEncoder",))
