@@ -17,6 +17,7 @@ def examples(page):
 
 
 @pytest.mark.filterwarnings("ignore:.*does not support masking")  # Some show stock Keras failing.
+@pytest.mark.filterwarnings("default::keras_prep.ByLengthWarning")  # One shows that warning.
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "docs", tmp_path / "docs"))

@@ -97,7 +97,8 @@ def assert_exports_exactly(kind, network, folder, steps=None, shortest=1):
     for rows, x in batches(3, steps):
         (outputs,) = exported(x)
         for row, output in zip(rows, outputs, strict=True):
-            alone = run(network, row[None])[0] if len(row) >= shortest else np.zeros_like(output)
+            lengthened = np.pad(row, [(0, max(shortest - len(row), 0)), (0, 0)])
+            alone = run(network, lengthened[None])[0] if len(row) else np.zeros_like(output)
             assert_close(output, alone)
 
 

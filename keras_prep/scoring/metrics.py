@@ -54,6 +54,13 @@ class RealStepsUpdate:
             self.metric, y_true, y_pred
         ):
             weights = ops.broadcast_to(leading(weights, len(y_pred.shape)), ops.shape(y_pred))
+        if type(self.metric).update_state is metrics.MeanMetricWrapper.update_state:
+            # Its function may give NaN for padding, which a weight of 0 would not remove.
+            values = function_of(self.metric)(y_true, y_pred)  # type: ignore[misc]
+            if len(values.shape):
+                values = select(leading(weights != 0, len(values.shape)), values)
+                metrics.Mean.update_state(self.metric, values, weights)
+                return
         self.metric.update_state(y_true, y_pred, sample_weight=weights)
 
 

@@ -19,18 +19,19 @@ VARIABLE = "KERAS_PREP_DL4J_FILES"
 CONTRADICTORY = ("cnn_1_071", "cnn_1_080")
 
 
+FOLDER = Path(os.environ.get(VARIABLE) or Path(__file__).parents[3] / "shared" / "dl4j")
+
+
 def cases(pattern):
-    root = os.environ.get(VARIABLE)
-    found = sorted(path.parent.name for path in Path(root).glob(f"*/{pattern}")) if root else []
+    found = sorted(path.parent.name for path in FOLDER.glob(f"*/{pattern}"))
     return found or ["missing"]
 
 
 @pytest.fixture
 def folder():
-    if not os.environ.get(VARIABLE):
-        reason = f"{VARIABLE} does not name the folder of public DL4J files"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
-    return Path(os.environ[VARIABLE])
+    if not FOLDER.is_dir():
+        pytest.skip(f"No public DL4J files at {FOLDER}; {VARIABLE} names their folder")
+    return FOLDER
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import numpy as np
 from keras import ops, tree
 
 import keras_prep as kp
+from keras_prep.internals.attachments import mask_of
 from tests.support import (
     LAYOUTS,
     assert_close,
@@ -45,6 +46,10 @@ def _loss(outputs):
     return sum(ops.sum(ops.sin(ops.cast(y, "float32"))) for y in outputs)
 
 
+def _masks(outputs):
+    return {i: mask for i, y in enumerate(outputs) if (mask := mask_of(y)) is not None}
+
+
 def assert_padding_is_invisible(model, wrapped, rows, steps=None, alone=None):
     """Outputs and the weights' gradients are those of each row alone."""
     x = padded_batch(rows, steps)
@@ -52,24 +57,20 @@ def assert_padding_is_invisible(model, wrapped, rows, steps=None, alone=None):
 
     def together():
         outputs = tree.flatten(wrapped(tree.map_structure(ops.convert_to_tensor, x)))
-        masks = {
-            i: m
-            for i, y in enumerate(outputs)
-            if (m := kp.internals.attachments.mask_of(y)) is not None
-        }
         # The empty row is multiplied by zero, which would let a NaN gradient through.
-        return _loss(y[:count] for y in outputs) + 0 * _loss(outputs), (outputs, masks)
+        return _loss(y[:count] for y in outputs) + 0 * _loss(outputs), (outputs, _masks(outputs))
 
     def apart():
         outputs = [tree.flatten((alone or model)(row_alone(rows, i))) for i in range(count)]
-        return sum(map(_loss, outputs)), outputs
+        return sum(map(_loss, outputs)), (outputs, list(map(_masks, outputs)))
 
     gradients, (outputs, masks) = gradients_and_extras(
         together, [], weights, compiled=not wrapped.by_length
     )
-    expected_gradients, expected = gradients_and_extras(apart, [], weights)
+    expected_gradients, (expected, own_masks) = gradients_and_extras(apart, [], weights)
     for i, row in enumerate(expected):
         for j, (y, (wanted,)) in enumerate(zip(outputs, row, strict=True)):
+            wanted = wanted[own_masks[i][j][0]] if j in own_masks[i] else wanted
             assert_close(y[i][masks[j][i]] if j in masks else y[i], wanted, 1e-4)
     for j, mask in masks.items():
         assert np.abs(outputs[j][~mask]).max() < 1e-20
