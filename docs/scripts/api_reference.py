@@ -60,9 +60,10 @@ def members(thing):
 
 def render() -> str:
     groups = {
+        "Wrapping a model": (keras_prep, ["wrap", "RefusalError", "ByLengthWarning"]),
         "Layers": (keras_prep, keras_prep.layers.__all__),
         "Checking a model": (keras_prep, ["check_padding", "PaddingReport"]),
-        "Loading DL4J networks": (keras_prep.dl4j, keras_prep.dl4j.__all__),
+        "Loading and saving DL4J networks": (keras_prep.dl4j, keras_prep.dl4j.__all__),
         "Rules for MaskZero": (keras_prep.rules, keras_prep.rules.__all__),
     }
     parts = [INTRODUCTION]

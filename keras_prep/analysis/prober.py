@@ -26,7 +26,15 @@ Facts = dict[str, dict[int, Any]]
 
 
 class Retry(Signal):
-    """The made-up batch does not suit what has just been learnt."""
+    """The made-up batch does not suit what has just been learnt.
+
+    Attributes:
+        suspect: The layer whose own operations asked for more steps, after it had read a size. It
+            may ask for more again however wide the batch is.
+    """
+
+    suspect: keras.Layer | None = None
+    is_placed = False
 
 
 class Join(Retry):
@@ -49,6 +57,7 @@ class ProbeBatch(Batch):
         super().__init__(rows, roots, findings.accepted)
         self.findings, self.facts, self.is_fixed = findings, facts, is_fixed
         self.size_reads = self.work = 0
+        self.followed: list[keras.Layer] = []
 
     def _accept(self, root: int, accepted: Accepted | None) -> None:
         if accepted is None:
@@ -100,7 +109,14 @@ class ProbeBatch(Batch):
         if roots:
             self._known.clear()
 
+    @property
+    def has_read_sizes(self) -> bool:
+        """Whether a user's `call` is running, and the number of steps may be known to it."""
+        return bool(self.size_reads and self.followed and not is_container(self.followed[-1]))
+
     def timeline_of_width(self, width: int) -> Timeline | None:
+        if not self.has_read_sizes:
+            return None  # Only a layer that is verified may have read it.
         known = [key[1] for key in self._known if isinstance(key, tuple) and key[0] == "width"]
         found = [
             t
@@ -129,7 +145,6 @@ class Prober(Runner):
         self.forced = forced
         self.refusal: Refusal | None = None
         self.loose = 0
-        self.followed: list[keras.Layer] = []
         self.was_differentiating = is_differentiating()
 
     def remember(self, decide: Callable[[], Decision], *context: Any) -> Decision:
@@ -137,11 +152,11 @@ class Prober(Runner):
         return decision
 
     def follow(self, layer: keras.Layer, args: Any, kwargs: Any) -> Any:
-        self.followed.append(layer)
+        self.batch.followed.append(layer)
         try:
             return super().follow(layer, args, kwargs)
         finally:
-            self.followed.pop()
+            self.batch.followed.pop()
 
     def require_front(self) -> None:
         self.findings.needs_front = True
@@ -149,9 +164,20 @@ class Prober(Runner):
     def dispatch(self, operation: keras.Operation, args: Any, kwargs: Any) -> Any:
         if is_differentiating() != self.was_differentiating:  # Inside a custom gradient, on torch.
             raise NoRule
+        try:
+            return self._choose(operation, args, kwargs)
+        except Retry as retry:
+            if not retry.is_placed:
+                retry.is_placed = True
+                is_own = id(operation) not in self.findings.layers and self.batch.has_read_sizes
+                retry.suspect = self.batch.followed[-1] if is_own else None
+            raise
+
+    def _choose(self, operation: keras.Operation, args: Any, kwargs: Any) -> Any:
         key = self.key(operation, args, kwargs)
         for way in self._fast_ways(operation, args, kwargs):
             parts, widths = list(self.findings.by_length), dict(self.batch.widths)
+            accepted = dict(self.findings.accepted)
             # A layer may take the masks off its arguments.
             arguments = replacing((args, kwargs), _with_mask_as_it_is)
             try:
@@ -162,6 +188,8 @@ class Prober(Runner):
                 self.findings.decisions[key] = way
                 return outputs
             self.findings.by_length[:] = parts
+            self.findings.accepted.clear()
+            self.findings.accepted.update(accepted)
             self.batch.forget_roots(set(self.batch.roots) - set(widths))
             for x, before in zip(padded_in((args, kwargs)), padded_in(arguments), strict=True):
                 x.keras_mask = before.keras_mask
@@ -223,10 +251,8 @@ class Prober(Runner):
                 self.refusal = refusal
             raise NoRule from None
         if isinstance(way, ByLength):
-            inside = self.followed[-1] if self.followed else None
-            is_step = (
-                id(operation) not in self.findings.layers and inside and not is_container(inside)
-            )
+            inside = self.batch.followed[-1] if self.batch.followed else operation
+            is_step = id(operation) not in self.findings.layers and not is_container(inside)
             way = replace(way, holder=inside if is_step else operation)
             self.findings.by_length.append(way.holder)
         self.findings.decisions[key] = way

@@ -1,5 +1,6 @@
 """Reading from a model which of its inputs are sequences, and which of them mark the padding."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -17,7 +18,10 @@ from keras_prep.running.findings import Group, Reading
 from keras_prep.typing import Shape
 from keras_prep.validation import describe
 
-_MASK_NAMES = ("attention_mask", "padding_mask")
+# Other masks, such as one for an entity's span, hide steps that still count as context.
+_PADDING_NAME = re.compile(
+    r"^masks?(_\d+)?$|(pad|attention|attn|input|seq|valid|frame).*mask", re.I
+)
 
 
 def takes_time_last(layer: keras.Layer, data_format: str, x: Input) -> bool:
@@ -179,8 +183,13 @@ def _padding_value_as_a_mask(
     is_flag = len(x.shape) == 2 or (len(x.shape) == 3 and x.shape[2] == 1)
     if not is_flag or i in facts.get("ids", ()) or i in facts.get("masks", ()):
         return None
-    if not (is_named or is_passed or x.dtype == "bool"):
+    is_for_padding = group.is_fixed or bool(_PADDING_NAME.search(x.name))
+    masks_itself = any(j in facts.get("masks", ()) for j in group.members)
+    has_another = any(_PADDING_NAME.search(subject.given[j].name) for j in group.members)
+    if not (is_named or is_passed) or ((masks_itself or has_another) and not is_for_padding):
         return None
+    if not (is_for_padding or is_passed):
+        raise _unclear_mask(subject, group, i)
 
     def influence(head: int, tail: int) -> float:
         """How much the other inputs' last step changes the outputs, given the flag's two halves."""
@@ -212,14 +221,18 @@ def _padding_value_as_a_mask(
         return 0
     if influence(0, 1) < 0.3 * zeros:
         return 1
-    # Where the mask is not followed to the end, or nothing flows back in time, names must do.
-    if (is_named and is_passed) or x.name in _MASK_NAMES or (ones == 0 and (is_named or is_passed)):
+    # A mean that takes no mask reads the masked steps too, and a causal model shows no influence.
+    if is_named and (is_for_padding or is_passed):
         return 0
-    if group.is_fixed or not is_named:
-        return 0 if is_named else None
+    return 0 if ones == 0 else None
+
+
+def _unclear_mask(subject: Subject, group: Group, i: int) -> RefusalError:
     others = [j for j in group.members if j != i]
-    raise RefusalError(
-        f"It is not clear whether the input {x.name!r} of {describe(subject.layer)} marks padding. "
+    return RefusalError(
+        f"It is not clear whether the input {subject.given[i].name!r} of "
+        f"{describe(subject.layer)} marks padding. "
         f"If its zeros do, pass sequences={[_names(subject, [i, *others])]}; if not, pass "
-        f"sequences={[_names(subject, [*others, i])]}."
+        f"sequences={[_names(subject, [*others, i])]}, and if a real step can be all zeros, "
+        "pad with another value and give it as `mask_value`."
     )

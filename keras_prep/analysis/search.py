@@ -1,5 +1,6 @@
 """Trying batches on a model until one runs through without teaching anything new."""
 
+import collections
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
@@ -30,6 +31,7 @@ from keras_prep.validation import describe
 _ROWS, _WIDTHS, _FREE_FEATURES = 7, (13, 17, 11, 19, 23), 32
 # For a model that takes none of those, nor names a length of its own.
 _NARROW, _WIDER = (5, 4), (96, 512)
+_MOST_DEMANDS = 2
 _WAVEFORM, _WIDEST = 2**14, 2**18
 
 
@@ -95,6 +97,7 @@ class _Search:
             for g in reading.groups
             if all(len(subject.given[i].shape) == 2 and self._shape(i)[1] for i in g.members)
         ]
+        flat = [g for g in flat if g.members[0] not in self.facts.get("ids", ())] or flat
         self.errors.append(failure.error)
         if self.vocabulary > 2 and any("int" in x.dtype for x in subject.given.values()):
             self.vocabulary = 2  # Ids may index a table of two, out of sight.
@@ -137,7 +140,7 @@ class _Search:
             yield dict.fromkeys(roots, _WAVEFORM), False
 
     def _at_any_width(self) -> Findings | None:
-        """The findings, or None if the reading has changed."""
+        """The findings, or None if the search must start again."""
         failures: list[tuple[bool, int, Failure]] = []
         for widths, is_fixed in self._attempts():
             try:
@@ -148,6 +151,7 @@ class _Search:
 
     def _at(self, widths: dict[int, int], is_fixed: bool) -> Findings | None:
         accepted: dict[int, Accepted] = {}
+        suspects = collections.Counter[int]()
         while True:
             findings = Findings(
                 self.reading,
@@ -169,8 +173,12 @@ class _Search:
             except Join as join:
                 self.reading = readings.joined(self.subject, self.reading, join.roots)
                 return None
-            except Retry:
+            except Retry as retry:
                 if self._reread():
+                    return None
+                suspects[id(retry.suspect)] += retry.suspect is not None
+                if suspects[id(retry.suspect)] > _MOST_DEMANDS:
+                    self.forced = {*self.forced, id(retry.suspect)}
                     return None
             else:
                 return findings
@@ -266,9 +274,12 @@ class _Search:
         except NoRule as signal:
             if isinstance(signal, Failure):
                 raise
-            raise prober.refusal or Refusal(
+            if prober.refusal is not None:
+                raise prober.refusal from None
+            refusal = Refusal(
                 subject.layer, "it has no answer for a row alone", "Apply it outside the wrapper"
-            ) from None
+            )
+            raise Failure(RefusalError(str(refusal))) from None
         findings.work = batch.work
         if not training:
             findings.structure = tree.map_structure(lambda _: 0, outputs)

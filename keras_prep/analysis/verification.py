@@ -66,6 +66,7 @@ class Verification:
         self.layer, self.arguments, self.follow, self.training = layer, arguments, follow, training
         self.batch, self.widths = padded_in(arguments)[0].batch, widths
         self.precision, self.is_loose = lowest_precision(layer), False
+        self.has_diverged = False
 
     def passes(self, reads_sizes: bool) -> bool:
         for i, lengths in enumerate(self._lengths()):
@@ -103,6 +104,8 @@ class Verification:
                 for root, n in self.widths.items()
             }
             actual = self._followed(lengths, wide)
+            if self.has_diverged:
+                return False
             if actual is not None:
                 if not self._agree(actual, expected):
                     return False
@@ -155,9 +158,12 @@ class Verification:
             return ops.convert_to_numpy(y.values)[tuple(cut)]
 
         def compute() -> list[Any]:
-            outputs = tree.flatten(
-                self.follow(batch, replacing(self.arguments, lambda x: copies[id(x)]))
-            )
+            arguments = replacing(self.arguments, lambda x: copies[id(x)])
+            try:
+                outputs = tree.flatten(self.follow(batch, arguments))
+            except NoRule:  # Unlike an error, this would not stop the stock layer.
+                self.has_diverged = True
+                raise
             return [real_steps(z) for y in outputs for z in (y, getattr(y, "keras_mask", None))]
 
         return outcome(compute)

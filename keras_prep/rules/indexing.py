@@ -87,6 +87,10 @@ class Index(Rule):
         if entry == slice(None, None, -1):
             return reversed_in_time(x, axis), _ALL
         start, stop, step = entry.start or 0, entry.stop, entry.step or 1
+        if start == 0 and step == 1 and not (is_integer(stop) and stop < 2):
+            other = self.site.remember(lambda: self._cut_to(timeline, stop), axis)
+            if other is not None:
+                return x.resized(x.values[(_ALL,) * axis + (entry,)], axis, other), _ALL
         if not all(is_integer(n) for n in (start, 0 if stop is None else stop, step)) or step < 0:
             raise NoRule
         if (start, stop, step) in ((0, 1, 1), (-1, None, 1)):  # One step, which broadcasts.
@@ -103,6 +107,18 @@ class Index(Rule):
                 x, axis, timeline, lambda i, n: ops.maximum(n + start, 0) + i * step
             ), _ALL
         return x.resized(x.values[(_ALL,) * axis + (entry,)], axis, timeline, x.fill), _ALL
+
+    def _cut_to(self, timeline: Timeline, stop: int) -> Timeline | None:
+        """The timeline whose size `stop` was read from, as in `y[:, :ops.shape(x)[1]]`."""
+        other = self.batch.timeline_of_width(stop)
+        if other is None:
+            return None
+        lengths = dict.fromkeys(timeline.roots, np.arange(1, 2 * timeline.period + 64))
+        if other.roots != timeline.roots or np.any(
+            other.length(lengths) > timeline.length(lengths)
+        ):
+            raise NoRule
+        return other
 
 
 def _is_whole(entry: Any) -> bool:
@@ -356,12 +372,19 @@ class Concatenate(Joint):
         """Each row's real steps from every input, end to end."""
         self.site.require_front()
         padded = padded_in(inputs)
+        if any(x.time_axes and x.timeline(x.time_axes[0]).flat for x in padded):
+            for x in padded:  # Beside a flattened sequence, a matrix is a row of features.
+                self.batch.note("features", x.roots if x.is_input else (), self.layer)
         is_time = [isinstance(x, Padded) and axis in x.time_axes for x in inputs]
         timelines = [x.timeline(axis) for x, time in zip(inputs, is_time, strict=True) if time]
         fixed = [x.shape[axis] for x, time in zip(inputs, is_time, strict=True) if not time]
         if None in fixed:
             raise NoRule
-        timeline = timelines[0] if len(timelines) == 1 else Timeline(tuple(timelines))
+        timeline = (
+            timelines[0]
+            if len(timelines) == 1
+            else Timeline(tuple(timelines), flat=all(t.flat for t in timelines))
+        )
         axes[axis] = timeline.resized(Resize(offset=int(sum(fixed))))
         values = self.stock(
             tree.map_structure(lambda x: x.zeroed() if isinstance(x, Padded) else x, list(inputs))

@@ -8,6 +8,7 @@ from keras import layers, ops, tree
 from keras_prep.internals.attachments import moved
 from keras_prep.padded.signals import NoRule
 from keras_prep.padded.tensor import ROWS, Fill, Padded, combined, padded_in, replacing
+from keras_prep.padded.timeline import Timeline
 from keras_prep.rules.base import Rule, axes_of, register, require_features
 from keras_prep.typing import Tensor
 
@@ -113,10 +114,16 @@ class Dense(FeatureWise):
             return super().run(inputs, **kwargs)
         if inputs.is_input:
             self.batch.note("features", inputs.roots, self.layer)
-        if not inputs.timeline(1).flat:
+        timeline = inputs.timeline(1)
+        if not timeline.flat or min(timeline.roots) < 0:
             raise NoRule
-        # The zeros after a flattened row's real values add nothing to the product.
-        return inputs.derive(self.stock(inputs.zeroed(), **kwargs), (ROWS, None), Fill.FINITE)
+        # The kernel fixes the number of values, so shorter rows are lengthened at the input.
+        y = self.stock(inputs.zeroed(), **kwargs)
+        for each in (
+            [timeline] if timeline.source is not None else (Timeline((r,)) for r in timeline.roots)
+        ):
+            self.batch.require(each, self.batch.width(each))
+        return inputs.derive(y, (ROWS, None), Fill.FINITE)
 
 
 @register(layers.Embedding)

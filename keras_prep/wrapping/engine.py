@@ -35,7 +35,7 @@ _MOST_KINDS = 16
 
 
 @dataclass
-class Call:
+class Request:
     """The arguments of one call, flattened, and what has been found for calls of its kind."""
 
     subject: Subject
@@ -102,7 +102,7 @@ class Engine:
             ]
         return tree.pack_sequence_as(specs, flat)
 
-    def prepare(self, inputs: Any, mask: Any, keywords: dict[str, Any]) -> Call:
+    def prepare(self, inputs: Any, mask: Any, keywords: dict[str, Any]) -> Request:
         """Check the arguments, and analyse the layer if it has not met their kind."""
         is_for_each = (
             tree.is_nested(inputs)
@@ -154,7 +154,7 @@ class Engine:
         for i, value in (item for each in tests.values() for item in each.items()):
             sentinel.check_fits(self.owner, value, dtypes[i])
         self._check_widths(subject, findings)
-        return Call(subject, tensors, incoming, findings, tests)
+        return Request(subject, tensors, incoming, findings, tests)
 
     def _may_have(self, x: Tensor, mask: Tensor) -> bool:
         """Whether one mask that is given for several inputs can be this one's."""
@@ -238,7 +238,7 @@ class Engine:
                 call_layer(self.layer, specs, **subject.keywords)
                 return
 
-    def real_steps(self, call: Call) -> dict[int, Tensor]:
+    def real_steps(self, call: Request) -> dict[int, Tensor]:
         """The mask of each group of inputs, by its root."""
         reading = call.findings.reading
         return {
@@ -278,7 +278,11 @@ class Engine:
                 self._known = [entry for entry in self._known if entry[1] is not call.findings]
 
     def _run(
-        self, call: Call, real: dict[int, Tensor], keywords: dict[str, Any], training: bool | None
+        self,
+        call: Request,
+        real: dict[int, Tensor],
+        keywords: dict[str, Any],
+        training: bool | None,
     ) -> Any:
         findings = call.findings
         batch, inputs = padded_inputs(findings, call.tensors, call.incoming, real, call.tests)

@@ -197,6 +197,18 @@ def test_a_flattened_sequence_meets_the_first_rows_of_the_kernel():
     assert_close(output, row.reshape(1, 6) @ kernel[:6] + bias)
 
 
+def test_a_model_that_flattens_a_fixed_length_keeps_its_answer_for_right_padded_rows():
+    ids, extra = keras.Input((6,), dtype="int32"), keras.Input((2,))
+    x = layers.Flatten()(layers.Conv1D(2, 2)(layers.Embedding(9, 3)(ids)))
+    model = randomize(keras.Model([ids, extra], layers.Dense(2)(layers.Concatenate()([x, extra]))))
+    right, left = (
+        pad([np.array([3, 4, 5])], make_mask([3], 6, side)) for side in ("right", "left")
+    )
+    wrapper = kp.MaskZero(model)
+    assert_close(wrapper([left, random(1, 2)]), model([right, random(1, 2)]))
+    assert (wrapper.shortest_length, wrapper.by_length) == (6, [])
+
+
 @pytest.mark.parametrize(("width", "sequences"), [(None, None), (4, [["words"], ["steps"]])])
 def test_a_model_with_ids_a_sequence_and_plain_features(width, sequences):
     shapes = {"words": (width,), "steps": (None, 3), "extra": (2,)}

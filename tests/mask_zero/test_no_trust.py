@@ -44,6 +44,19 @@ class CountsFromTheEnd(keras.Layer):
         return x * ops.cast(ops.shape(x)[1] - ops.arange(ops.shape(x)[1]), x.dtype)[:, None] / 8
 
 
+class LoopsOverItsSteps(keras.Layer):
+    def call(self, x):
+        state = x[:, 0]
+        for step in range(1, x.shape[1] or 1):
+            state = ops.tanh(state + x[:, step])
+        return x + state[:, None]
+
+
+class ReadsItsMiddle(keras.Layer):
+    def call(self, x):
+        return x + x[:, (x.shape[1] or 0) // 2][:, None]
+
+
 class GatedSum(layers.Add):
     def _merge_function(self, inputs):
         return inputs[0] * ops.softmax(inputs[1], axis=1)
@@ -96,6 +109,8 @@ BLOCKS = {
     "branch on the mask": lambda: keras.Sequential([layers.Masking(9.0), BranchesOnItsMask()]),
     "branch on the length": BranchesOnItsLength,
     "positions from the end": CountsFromTheEnd,
+    "loop over the steps": LoopsOverItsSteps,
+    "index from the length": ReadsItsMiddle,
     "overridden hook": lambda: twice(GatedSum()),
     "overridden call": lambda: ScaledConvolution(WIDTH, 3, padding="same"),
     "activation along time": lambda: layers.Dense(WIDTH, lambda v: v - v[:, -1:]),

@@ -324,3 +324,16 @@ def test_inner_penalties_are_those_of_the_row_alone(make):
 def test_double_precision_stays():
     layer, x = layers.GRU(2, dtype="float64"), X.astype("float64")
     assert MaskZero(layer)(x).dtype == layer(x).dtype
+
+
+@pytest.mark.filterwarnings("ignore:.*does not support masking")
+def test_a_mask_for_a_span_is_not_taken_for_padding():
+    def model(mask_zero):
+        ids, span = keras.Input((None,), dtype="int32"), keras.Input((None,), name="entity_mask")
+        x = layers.Conv1D(2, 3, padding="same")(layers.Embedding(9, 2, mask_zero=mask_zero)(ids))
+        return randomize(keras.Model([ids, span], ops.sum(x * span[..., None], 1)))
+
+    stock, x = model(True), [np.array([[3, 4, 5, 0]]), np.array([[0, 1, 0, 0]], "float32")]
+    assert_close(MaskZero(stock)(x), stock([each[:, :3] for each in x]))
+    with pytest.raises(ValueError, match="whether the input 'entity_mask'"):
+        MaskZero(model(False))(x)

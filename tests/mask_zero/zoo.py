@@ -230,6 +230,21 @@ class BackendOperations(keras.Layer):
         return shape
 
 
+@registered
+class ChompedConvolution(keras.Layer):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.pad, self.convolve = layers.ZeroPadding1D(2), layers.Conv1D(WIDTH, 3)
+
+    def call(self, x):
+        return x + self.convolve(self.pad(x))[:, : ops.shape(x)[1]]
+
+
+@entry
+def chomped_convolution():
+    return on_words(ChompedConvolution(), layers.Dense(2))
+
+
 @entry
 def transformer_classifier():
     head = layers.GlobalAveragePooling1D(), layers.Dense(3, "softmax")
