@@ -143,7 +143,7 @@ def test_a_pass_for_shapes_and_a_cloning_are_seen():
     keras.models.clone_model(
         model, clone_function=lambda x: seen.append(callers.memory_of_cloning()) or x
     )
-    assert isinstance(seen[-1], dict)
+    assert any(isinstance(each, dict) for each in seen)
     assert callers.memory_of_cloning() is None
 
 

@@ -283,9 +283,11 @@ def test_eager_calls_of_new_shapes_trace_nothing():
 def test_training_equals_the_portable_path_and_new_weights_take_effect():
     x, y = batch_for(MASK), random(len(MASK), UNITS)
 
-    def train():
+    def new_model():
         layer = layers.GRU(UNITS, dropout=0.4, seed=7)
-        model = randomize(Sequential([Input(x.shape[1:]), MaskZero(layer, np.nan)]))
+        return randomize(Sequential([Input(x.shape[1:]), MaskZero(layer, np.nan)]))
+
+    def train(model):
         model.compile(optimizers.SGD(0.5), "mse")
         first = model.get_weights()
         losses = [model.train_on_batch(x, y) for _ in range(3)]
@@ -293,10 +295,11 @@ def test_training_equals_the_portable_path_and_new_weights_take_effect():
         model.set_weights(first)
         return np.array(losses), trained, model.predict_on_batch(x)
 
+    model = new_model()
     with mock.patch.object(portable, "run", side_effect=AssertionError("not the fast path")):
-        actual = train()
+        actual = train(model)
     with mock.patch.object(fast, "_BACKEND", None):
-        assert_close(actual, train())
+        assert_close(actual, train(new_model()))
     assert np.abs(actual[1][1] - actual[2]).max() > 0.01
 
 

@@ -23,7 +23,7 @@ import keras, keras_prep, numpy as np
 for path in map(Path, sys.argv[2:]):
     model = keras.saving.load_model(path)
     recorded = np.load(path.with_suffix(".npz"))
-    inputs = [recorded[f"input_{i}"] for i in range(len(model.inputs))]
+    inputs = [recorded[f"input_{i}"] for i in range(sum("input_" in n for n in recorded))]
     outputs = model.predict_on_batch(inputs if len(inputs) > 1 else inputs[0])
     np.savez(Path(sys.argv[1]) / path.stem, *keras.tree.flatten(outputs))
 """

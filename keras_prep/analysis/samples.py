@@ -30,17 +30,18 @@ def sample(x: Input, shape: list[int], vocabulary: int, seed: int) -> Tensor:
 def varied_weights(layer: keras.Layer) -> list[tuple[keras.Variable, Tensor]]:
     """Values for the weights that are still constant, as a zero bias or gate would hide a leak."""
     random, values = np.random.default_rng(0), []
-    weights = {id(w): w for part in sublayers(layer) for w in part.weights}.values()
-    for weight in weights:
-        if not keras.backend.is_float_dtype(weight.dtype):
+    for variable in layer.variables:
+        if not has_value(variable):  # It is being made, or JAX's trainer has taken its value away.
+            size = np.prod(variable.shape[:-1]) ** -0.5 if variable.trainable else 1
+            value = random.uniform(-size * variable.trainable + 0.1, size + 0.1, variable.shape)
+        elif keras.backend.is_float_dtype(variable.dtype):
+            value = np.asarray(ops.convert_to_numpy(variable.value))
+            if not value.size or len(set(value.flat[:: value.size // 64 + 1])) > 2:
+                continue
+            value = value + random.uniform(0.05, 0.4, value.shape)
+        else:
             continue
-        with keras.StatelessScope(initialize_variables=False):  # It may have no value yet.
-            value = np.asarray(ops.convert_to_numpy(weight.value))
-        if value.size and len(set(value.flat[:: value.size // 64 + 1])) <= 2:
-            value = value + random.uniform(0.05, 0.4, value.shape).astype(value.dtype)
-            values.append((weight, ops.convert_to_tensor(value)))
-        elif not has_value(weight):
-            values.append((weight, ops.convert_to_tensor(value)))
+        values.append((variable, ops.convert_to_tensor(np.asarray(value).astype(variable.dtype))))
     return values
 
 

@@ -9,7 +9,7 @@ from keras_prep.internals.attachments import moved
 from keras_prep.padded.signals import NoRule
 from keras_prep.padded.tensor import ROWS, Fill, Padded, combined, padded_in, replacing
 from keras_prep.padded.timeline import Timeline
-from keras_prep.rules.base import Rule, axes_of, register, require_features
+from keras_prep.rules.base import Rule, axes_of, has_stock_activation, register, require_features
 from keras_prep.typing import Tensor
 
 # With fewer weights than this, a layer costs less than moving its steps into a table.
@@ -91,14 +91,15 @@ class Noise(FeatureWise):
 
 
 @register(layers.Activation)
-class Activation(Rule):
-    """Keras's activations are written on `keras.ops`, and so have rules."""
+class Activation(FeatureWise):
+    """A function that may read time, or has no finite gradient everywhere, is followed."""
 
-    needs_front = False
-    skips_empty_rows = True
-
-    def run(self, inputs: Padded) -> Any:
-        return self.layer.activation(inputs)
+    def run(self, inputs: Padded, **kwargs: Any) -> Any:
+        name = self.layer.activation.__name__ if has_stock_activation(self.layer) else None
+        reads_time = inputs.axes[-1] is not None and ("max" in str(name) or name == "glu")
+        if name in (None, "exponential") or reads_time:
+            return self.layer.activation(inputs)
+        return inputs if name == "linear" else super().run(inputs)
 
 
 @register(layers.Dense)

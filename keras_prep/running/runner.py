@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import keras
 
 from keras_prep.internals.interception import InheritedCall, intercepting_call
-from keras_prep.internals.layers import altered, parameters
+from keras_prep.internals.layers import altered, in_precision, is_stock, parameters
 from keras_prep.padded.batch import Batch
 from keras_prep.padded.signals import NoRule
 from keras_prep.padded.tensor import padded_in
@@ -79,9 +79,8 @@ class Runner:
         """What tells this use from all others, in every call."""
         axes = tuple(x.axes for x in padded_in((args, kwargs)))
         if id(operation) in self.findings.layers:  # Unlike one that is made in each call.
-            flags = tuple(
-                item for item in kwargs.items() if item[1] is True or type(item[1]) is str
-            )
+            given = {} if is_stock(type(operation)) else kwargs  # A user's may branch on these.
+            flags = tuple(item for item in given.items() if item[1] is True or type(item[1]) is str)
             return bool(self.training), id(operation), axes, flags
         owner, seen = self.frames[-1]
         name = type(operation).__name__
@@ -118,9 +117,12 @@ class Runner:
         if not args:  # Rules give the first argument names of their own.
             kwargs = dict(kwargs)
             args = (kwargs.pop(parameters(operation)[0]),)
-        if self.is_quiet and rule.is_random and "training" in kwargs:
-            kwargs = {**kwargs, "training": False}
-        return rule(operation, self).run(*args, **kwargs)
+        if not (self.is_quiet and rule.is_random and kwargs.get("training")):
+            return rule(operation, self).run(*args, **kwargs)
+        try:
+            return rule(operation, self).run(*args, **{**kwargs, "training": False})
+        finally:  # Keras would hand that False on to every later layer.
+            in_precision(operation, list, [], training=True)
 
     def follow(self, layer: keras.Layer, args: Any, kwargs: Any) -> Any:
         if layer.quantization_mode is not None and layer.weights:

@@ -96,7 +96,11 @@ def assert_wrapping_is_invisible(model, x):
         logs = candidate.evaluate(x, targets, verbose=0, return_dict=True)
         return history, logs, [np.array(weight) for weight in model.get_weights()]
 
-    actual, expected = train(kp.wrap(model)), train(model)
+    wrapped = kp.wrap(model)
+    wrapped(x)
+    by_length = wrapped.by_length
+    actual, expected = train(wrapped), train(model)
+    assert wrapped.by_length == by_length, "Training went another way than the analysis."
     for got, wanted in zip(actual[:2], expected[:2], strict=True):
         assert got.keys() == wanted.keys()
         assert_close(

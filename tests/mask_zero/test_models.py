@@ -280,6 +280,17 @@ def test_training_reaches_the_layers_of_a_model_and_of_a_users_layer():
         assert not np.allclose(*to_numpy([wrapper(x, training=True), inferred]))
 
 
+def test_layers_after_one_with_dropout_are_analysed_in_training_too():
+    def body(x):
+        x = layers.MultiHeadAttention(1, 2, dropout=0.5)(x, x)
+        x = layers.RNN(layers.GRUCell(2, recurrent_dropout=0.5), return_sequences=True)(x)
+        return layers.BatchNormalization()(layers.Dense(2)(x))
+
+    wrapper = kp.MaskZero(functional(body))
+    wrapper(pad([random(4, 3)], make_mask([4], 6)), training=True)
+    assert wrapper.by_length == []
+
+
 def test_batch_statistics_after_pooling_leave_out_empty_rows():
     norm = layers.BatchNormalization(momentum=0.0)
     wrapper = kp.MaskZero(keras.Sequential([layers.GlobalMaxPooling1D(), norm]))

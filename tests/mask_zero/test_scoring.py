@@ -67,7 +67,7 @@ def targets(sparse):
 @pytest.mark.parametrize("sparse", [False, True])
 def test_every_stock_metric_in_fit_and_evaluate(sparse):
     model, (real, padded) = tagger(), targets(sparse)
-    predictions = model(X[MASK][None])[0]
+    predictions = model.layers[0](X[MASK])
     used = [make() for make in METRICS[sparse]]
     expected = {
         m.name: make()(real, predictions) for m, make in zip(used, METRICS[sparse], strict=True)
