@@ -27,6 +27,9 @@ class Positions(keras.Layer):
     def call(self, x):
         return x + self.table[: ops.shape(x)[1]]
 
+    def compute_output_shape(self, shape: tuple) -> tuple:
+        return shape
+
 
 class Block(keras.Layer):
     def __init__(self) -> None:

@@ -102,6 +102,11 @@ def scatter_rows(table: Tensor, targets: Tensor, size: Any, fill: float = 0) -> 
     return _add_at(tf.where(targets < size, targets, -1), table, size)
 
 
+def pool_rows(table: Tensor, rows: Tensor, count: Any, takes_largest: bool) -> Tensor:
+    pool = tf.math.unsorted_segment_max if takes_largest else tf.math.unsorted_segment_sum
+    return pool(table, rows, count)
+
+
 def split_rows(table: Tensor, counts: list[Any]) -> Any:
     return tf.split(table, tf.stack(counts))
 

@@ -109,6 +109,13 @@ def gather_rows(table: Tensor, sources: Tensor) -> Tensor:
     return table.index_select(0, sources)
 
 
+def pool_rows(table: Tensor, rows: Tensor, count: Any, takes_largest: bool) -> Tensor:
+    if not takes_largest:
+        return table.new_zeros((count, *table.shape[1:])).index_add(0, rows, table)
+    runs = table.split(torch.bincount(rows, minlength=count).tolist())
+    return torch.stack([run.amax(0) if len(run) else run.sum(0) for run in runs])
+
+
 def scatter_rows(table: Tensor, targets: Tensor, size: Any, fill: float = 0) -> Tensor:
     start = table.new_full((size + 1, table.shape[1]), fill)
     return start.index_copy_(0, targets.long(), table)[:-1]

@@ -125,6 +125,12 @@ def scatter_rows(table: Tensor, targets: Tensor, size: Any, fill: float = 0) -> 
     return ops.scatter_update(start, ops.expand_dims(targets, 1), table)[:-1]
 
 
+def pool_rows(table: Tensor, rows: Tensor, count: Any, takes_largest: bool) -> Tensor:
+    """The sum, or the maximum, of the entries for each of `count` rows. `rows` is sorted."""
+    pool = ops.segment_max if takes_largest else ops.segment_sum
+    return pool(table, rows, count)
+
+
 def split_rows(table: Tensor, counts: list[Any]) -> Any:
     """Cut a matrix into runs of these numbers of rows."""
     return ops.split(table, list(itertools.accumulate(counts[:-1])))

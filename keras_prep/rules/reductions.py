@@ -6,7 +6,8 @@ import keras
 import numpy as np
 from keras import layers, ops, tree
 
-from keras_prep.kernels import select
+from keras_prep import masks
+from keras_prep.kernels import pool_rows, select
 from keras_prep.padded.signals import NoRule
 from keras_prep.padded.tensor import Fill, Padded, Truth, combined, padded_in, unless_all_true
 from keras_prep.rules.base import Rule, axes_of, register
@@ -83,8 +84,28 @@ class AlongAxes(Rule):
         for axis in set(axes) & set(x.time_axes):
             self.batch.note("pooled", x.roots)
             x = x.at_least(1, axis)
+        name = type(self.layer).__name__
+        if (
+            x.holds_table
+            and axes == (1,)
+            and name in ("Max", "Mean", "Sum")
+            and x.dtype == "float32"
+        ):
+            return self.output(x, self._from_table(x, name), axes, False)
         results = self.over_padding(x, axes) if x.mask is not None else self.stock(x.values)
         return tree.map_structure(lambda y: self.output(x, y, axes, False), results)
+
+    def _from_table(self, x: Padded, name: str) -> Tensor:
+        """Pool over time without making the padded batch again."""
+        packing = self.batch.packing(x.timeline(1))
+        y = pool_rows(x.table, packing.rows, packing.batch, takes_largest=name == "Max")
+        lengths = masks.expand(packing.lengths, x.ndim - 1)
+        y = select(lengths > 0, y)
+        if name == "Mean":
+            y = y / ops.cast(ops.maximum(lengths, 1), y.dtype)
+        if getattr(self.layer, "initial", None) is not None:
+            y = ops.maximum(y, self.layer.initial)
+        return ops.expand_dims(y, 1) if self.layer.keepdims else y
 
     def prepare(self, x: Padded) -> Tensor:
         return x.benign() if self.leaves is Fill.ANYTHING else x.finite()
