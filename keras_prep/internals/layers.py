@@ -151,4 +151,5 @@ def attend(
 
 def has_value(variable: keras.Variable) -> bool:
     """Whether a variable is initialized. One made during a trace is not, until that ends."""
-    return variable._value is not None
+    value = variable._value
+    return value is not None and bool(getattr(value, "is_initialized", lambda: True)())

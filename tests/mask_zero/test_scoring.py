@@ -234,3 +234,12 @@ def test_outputs_keep_their_names():
     assert kp.wrap(model).evaluate({"steps": x}, y, verbose=0, return_dict=True) == pytest.approx(
         model.evaluate(x, y, verbose=0, return_dict=True)
     )
+
+
+def test_a_model_whose_first_call_is_in_fit():
+    dense = layers.Dense(1)
+    wrapped = kp.wrap(keras.Sequential([layers.Dropout(0.0), dense, layers.GlobalMaxPooling1D()]))
+    wrapped.compile(keras.optimizers.SGD(0.0), "mae")
+    (loss,) = wrapped.fit(X, np.zeros(len(X)), verbose=0).history["loss"]
+    peaks = [to_numpy(dense(row)).max() for row in ROWS if len(row)]
+    assert loss == pytest.approx(np.abs(peaks).mean(), rel=1e-5)
