@@ -143,7 +143,11 @@ def test_a_file_that_appears_during_the_conversion_is_kept(run, monkeypatch):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("fate", ["raised", "swallowed", "turned into an error"])
-def test_a_signal_leaves_the_old_file_and_nothing_else(run, monkeypatch, number, fate):
+def test_a_signal_leaves_the_old_file_and_nothing_else(run, monkeypatch, request, number, fate):
+    # A shell's background job starts with SIGINT ignored, which the command respects.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+
     def save(self, path):
         Path(path).write_text("new")
         try:

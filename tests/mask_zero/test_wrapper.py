@@ -223,6 +223,7 @@ def test_by_default_an_incoming_mask_decides_alone():
     assert values(model(steps(-1, 3, 0))) == [1.5]
 
 
+@pytest.mark.filterwarnings("ignore:.*does not support masking")
 def test_by_default_the_models_own_masking_gives_the_value():
     model = sequential(layers.Masking(-1.0), layers.GlobalMaxPooling1D())
     assert values(MaskZero(model)(steps(-3, 0, -1))) == [0]
