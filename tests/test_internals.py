@@ -40,8 +40,7 @@ def test_layers_operations_and_weights_hand_stand_ins_over_and_keep_no_trace():
         assert type(layers.Dense(1)(keras.Input((2,)))) is keras.KerasTensor
     assert spy.met == ["Dense", "Multiply", "Multiply", "Subtract", "Tanh"]
     assert (keras.Layer.symbolic_call, keras.Variable.__mul__) == before
-    with pytest.raises(AttributeError, match="never been called"):
-        _ = layer.output
+    assert not layer._inbound_nodes
 
 
 def test_a_stand_in_knows_who_reads_its_shape():

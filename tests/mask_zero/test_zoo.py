@@ -21,6 +21,8 @@ ON_EVERY_BACKEND = [name for name in NAMES if name in SAMPLE or BACKEND == "torc
 def make(name):
     if name.startswith("hub"):
         pytest.importorskip("keras_hub")
+    if name == "temporal_convolutional_network":
+        pytest.importorskip("tensorflow", reason="keras-tcn imports TensorFlow on every backend")
     entry = ZOO[name]()
     return entry, laws.built(entry)
 
