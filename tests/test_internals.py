@@ -212,3 +212,9 @@ def test_masks_given_to_a_recurrent_layer_pass_the_assertion_for_cudnn(make, mon
     assertion(*given)
     with pytest.raises(Exception, match="cuDNN"):
         assertion(ops.array(x[..., 0] != 0))
+
+
+def test_whether_same_pooling_repeats_the_edges():
+    pool = layers.AveragePooling1D(4, 1, "same")
+    last = to_numpy(pool(np.array([[[0.0], [0.0], [4.0]]], "float32")))[0, -1, 0]
+    assert last == (3 if insides.REPEATS_EDGES else 2)

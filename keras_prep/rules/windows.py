@@ -8,6 +8,7 @@ from keras import layers, ops
 
 from keras_prep import masks
 from keras_prep.internals.attachments import moved
+from keras_prep.internals.layers import REPEATS_EDGES
 from keras_prep.kernels import as_size, gather_rows, scatter_rows
 from keras_prep.padded.signals import NoRule, Refusal
 from keras_prep.padded.tensor import Fill, Padded, combined
@@ -217,6 +218,11 @@ class MaxPooling(_Pooling):
 
 @register(layers.AveragePooling1D, layers.AveragePooling2D, layers.AveragePooling3D, "AveragePool")
 class AveragePooling(_Pooling):
+    def geometry(self) -> tuple[int, int]:
+        if REPEATS_EDGES and self.layer.padding == "same" and np.max(self.layer.pool_size) > 2:
+            raise NoRule
+        return super().geometry()
+
     def slide(self, x: Padded, timeline: Timeline) -> Padded:
         averages = super().slide(x, timeline)
         if self.layer.padding == "valid":
