@@ -16,6 +16,7 @@ from keras_prep.internals.training import (
     adapt_scoring,
     compile_arguments,
     lending_scoring,
+    loss_tracker,
     unshared,
 )
 from keras_prep.layers import MaskZero
@@ -23,6 +24,7 @@ from keras_prep.padded.signals import RefusalError
 from keras_prep.running.outputs import Extent, extent_of, set_extent
 from keras_prep.scoring.alignment import for_building
 from keras_prep.scoring.losses import RealStepsLoss
+from keras_prep.scoring.means import TotalLoss
 from keras_prep.scoring.metrics import RealStepsUpdate
 from keras_prep.serialization import serializable
 from keras_prep.validation import check_padded, describe
@@ -84,7 +86,7 @@ class _Wrapped(CarriesToMetrics):
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
         keras.Model.compile(self, *args, **kwargs)
-        adapt_scoring(self, for_building, RealStepsLoss, RealStepsUpdate)
+        adapt_scoring(self, for_building, TotalLoss(), RealStepsLoss, RealStepsUpdate)
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         self.compile(**keras.saving.deserialize_keras_object(config))
@@ -109,9 +111,12 @@ class _Wrapped(CarriesToMetrics):
         sample_weight: Any = None,
         training: bool = True,
     ) -> Any:
-        return self._as_the_original(
-            "compute_loss", x, y, self._with_extents(y_pred), sample_weight, training=training
-        )
+        y_pred = self._with_extents(y_pred)
+        loss = self._as_the_original("compute_loss", x, y, y_pred, sample_weight, training=training)
+        if total := loss_tracker(self):
+            first = next(y for y in tree.flatten([y_pred, x]) if y is not None)
+            total.add_batch(loss, first, extent_of(first))
+        return loss
 
     def pack_prediction(self, y_pred: Any) -> Any:
         return {
@@ -162,7 +167,11 @@ class _Wrapped(CarriesToMetrics):
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
         masked = keras.saving.deserialize_keras_object(config["masked"], custom_objects)
-        return cls(masked, name=config["name"])  # type: ignore[call-arg]
+        return cls.around(masked, config["name"])
+
+    @classmethod
+    def around(cls, masked: MaskZero, name: str) -> Any:
+        return cls(masked, name)  # type: ignore[call-arg]
 
 
 @serializable
@@ -189,13 +198,24 @@ class WrappedModel(_Wrapped, keras.Model):
 class WrappedFunctional(_Wrapped, keras.Model):
     """What `wrap` returns for a Sequential or Functional model."""
 
-    def __init__(self, masked: MaskZero, name: str | None = None) -> None:
+    # `clone_model` keeps the class only if it has the arguments of a Functional model.
+    def __init__(self, inputs: Any, outputs: Any, name: str | None = None, **kwargs: Any) -> None:
+        super().__init__(inputs, outputs, name=name, **kwargs)
+        parts = [part for part in self.layers if not isinstance(part, keras.layers.InputLayer)]
+        if len(parts) != 1 or not isinstance(parts[0], MaskZero):
+            raise ValueError(
+                f"A clone of the wrapped model {name!r} must keep its one MaskZero layer, but has "
+                f"{list(map(describe, parts))}. Clone `model.masked.layer`, and wrap the clone."
+            )
+        self.masked, model = parts[0], parts[0].layer
+        self.output_names = list(getattr(model, "output_names", None) or vars(self)["output_names"])
+
+    @classmethod
+    def around(cls, masked: MaskZero, name: str) -> Any:
         model = masked.layer
         declared = model.input if isinstance(model, keras.Function) else model.inputs[0]
         inputs = tree.map_structure(lambda x: _outer_input(masked, x), declared)
-        super().__init__(inputs, masked(inputs), name=name)
-        self.masked = masked
-        self.output_names = list(getattr(model, "output_names", None) or vars(self)["output_names"])
+        return cls(inputs, masked(inputs), name)
 
 
 def _outer_input(masked: MaskZero, x: keras.KerasTensor) -> keras.KerasTensor:
@@ -255,7 +275,7 @@ def wrap(
         if declared_inputs(model) and not _was_built_by_a_call(model)
         else WrappedModel
     )
-    wrapped = kind(masked, name=model.name)
+    wrapped = kind.around(masked, model.name)
     if original.compiled:
         _compile_like(wrapped, original)
     return wrapped

@@ -172,13 +172,22 @@ def test_compiled_losses_and_metrics_can_be_replaced_and_lent():
     )
     model.compile("sgd", "mse", metrics=["mae"], run_eagerly=True)
     assert training.compile_arguments(model)["metrics"] == ["mae"]
-    training.adapt_scoring(
-        model,
-        lambda *pair: pair,
-        lambda loss: lambda *args: 3 * loss(*args),
-        lambda metric: lambda y_true, y_pred, *_: metric.update_state(y_true, 5 * y_pred),
-    )
-    assert model.evaluate(x, 0 * x, verbose=0) == [3, 5]
+    total = keras.metrics.Sum("loss")
+
+    def tripled(loss, weight, mean):
+        assert (weight, mean) == (1, None)
+        return lambda *args: 3 * loss(*args)
+
+    def renamed(metric):
+        def update(y_true, y_pred, *_):
+            update.reported.update_state(y_true, 5 * y_pred)
+
+        update.reported = keras.metrics.MeanAbsoluteError("other")
+        return update
+
+    training.adapt_scoring(model, lambda *pair: pair, total, tripled, renamed)
+    assert model.evaluate(x, 0 * x, verbose=0, return_dict=True) == {"loss": 3 * len(x), "other": 5}
+    assert training.loss_tracker(model) is total
     with training.lending_scoring(model, borrower):
         assert borrower.compute_loss(None, 0 * x, x) == 3
     assert training.function_name(keras.losses.CTC()) == "ctc"

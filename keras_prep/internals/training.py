@@ -1,6 +1,7 @@
 """Reaching the losses and metrics that `compile` has set up."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -46,26 +47,52 @@ def function_name(scorer: keras.Metric | keras.Loss) -> str:
     return type(scorer).__name__ if name == "<lambda>" else name
 
 
+def copy_direction(source: keras.Metric, target: keras.Metric) -> None:
+    """Tell callbacks such as `EarlyStopping` whether more of the target is better."""
+    if hasattr(source, "_direction"):
+        target._direction = source._direction
+
+
+def loss_tracker(model: keras.Model) -> Any:
+    """The metric that a compiled model reports as `loss`, or None."""
+    return model._loss_tracker
+
+
 def adapt_scoring(
     model: keras.Model,
     for_building: Callable[[Any, Any], tuple[Any, Any]],
-    loss: Callable[[keras.Loss], Any],
+    total: Any,
+    loss: Callable[[keras.Loss, float, Any], Any],
     metric: Callable[[keras.Metric], Any],
 ) -> None:
-    """Have a compiled model call `loss(each)` for each loss, and update by `metric(each)`.
+    """Put other objects in the place of a compiled model's losses and metrics.
 
-    Keras pairs them with outputs and targets when it first sees those, as `for_building` shows
+    Keras pairs those with outputs and targets when it first sees them, as `for_building` shows
     them.
+
+    Args:
+        total: The metric to report as `loss`. Its `terms` become the results of `loss`.
+        loss: Takes a loss, its weight, and the metric that reports it, if there is one. The result
+            is called as the loss is, and its `mean` is reported.
+        metric: Its result is called as `update_state` is, and its `reported` is reported.
     """
 
     def adapt_losses(compiled: Any) -> None:
-        compiled._flat_losses = [e._replace(loss=loss(e.loss)) for e in compiled._flat_losses]
+        entries, means = compiled._flat_losses, compiled.metrics
+        total.terms = [
+            loss(entry.loss, 1.0 if entry.loss_weights is None else entry.loss_weights, mean)
+            for entry, mean in itertools.zip_longest(entries, means)
+        ]
+        entries[:] = [e._replace(loss=term) for e, term in zip(entries, total.terms, strict=True)]
+        means[:] = [term.mean for term in total.terms[: len(means)]]
 
     def adapt_metrics(compiled: Any) -> None:
         for group in filter(None, compiled._flat_metrics + compiled._flat_weighted_metrics):
             updates = list(map(metric, group.metrics))
+            group.metrics = [update.reported for update in updates]
             group.update_state = lambda *args, updates=updates: [f(*args) for f in updates]
 
+    vars(model)["_loss_tracker"] = total
     for compiled, adapt in (
         (model._compile_loss, adapt_losses),
         (model._compile_metrics, adapt_metrics),

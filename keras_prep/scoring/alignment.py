@@ -1,10 +1,8 @@
 """Lining a target up with a wrapper's output, and clearing its padding."""
 
 import re
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import keras
 from keras import ops, tree
 
 from keras_prep import masks
@@ -14,8 +12,6 @@ from keras_prep.internals.training import function_name, wraps_a_users_function
 from keras_prep.kernels import select
 from keras_prep.running.outputs import Extent, extent_of
 from keras_prep.typing import Tensor
-from keras_prep.validation import differ
-from keras_prep.wrapping.engine import Engine
 
 # These read the last axis as one vector. The others treat its entries alike.
 _OVER_A_VECTOR = re.compile("categorical|cosine|kl_?divergence|top_?k|one_?hot", re.IGNORECASE)
@@ -98,53 +94,3 @@ def aligned(scorer: Any, y_true: Tensor, y_pred: Tensor, extent: Extent) -> Alig
     if y_true is not None:
         y_true = select(leading(real, len(y_true.shape)), y_true)
     return Aligned(y_true, y_pred, leading(real, len(y_pred.shape) - 1 or 1))
-
-
-class _Scorer(keras.Layer):
-    def __init__(self, function: Callable[..., Tensor], name: str) -> None:
-        super().__init__(name=name, autocast=False)
-        self.function, self.is_scalar = function, False
-
-    def call(self, inputs: list[Tensor]) -> Tensor:
-        y_pred, y_true = inputs
-        values = self.function(y_true, y_pred)
-        self.is_scalar = not len(values.shape)
-        if not self.is_scalar:
-            return values
-        rows = ops.any(ops.isnan(y_pred), axis=tuple(range(1, len(y_pred.shape))))
-        return ops.zeros_like(rows, dtype=values.dtype) + values
-
-
-class Followed:
-    """A loss's or metric's function, made exact under padding as a wrapped layer is."""
-
-    def __init__(self, function: Callable[..., Tensor], name: str) -> None:
-        self.scorer = _Scorer(function, name)
-        self.engine: Engine | None = None
-
-    def __call__(self, y_true: Tensor, y_pred: Tensor, extent: Extent) -> tuple[Tensor, Tensor]:
-        """The function's values, and a mask over their leading axes: None for a scalar."""
-        (axis, *_), rank = extent.time_axes, len(y_pred.shape)
-        real = (
-            ops.any(extent.real, axis=tuple(a for a in range(1, rank) if a != axis))
-            if rank > 2
-            else extent.real
-        )
-        if self.engine is None:
-            own_axis = 1 if axis == 1 else len(y_true.shape) - 1
-            has_steps = len(y_true.shape) > 1 and not differ(
-                y_true.shape[own_axis], y_pred.shape[axis]
-            )
-            self.engine = Engine(
-                self.scorer,
-                f"The score {self.scorer.name!r}",
-                None,
-                "channels_last",
-                [[0, 1][: 1 + has_steps]],
-                takes_time_last=axis > 1,
-            )
-        values = self.engine.run([y_pred, y_true], None, {}, None, within={0: real})
-        counted = extent_of(values).real  # type: ignore[union-attr]
-        if self.scorer.is_scalar:
-            return ops.sum(values) / ops.maximum(ops.sum(ops.cast(counted, values.dtype)), 1), None
-        return detach_mask(values), counted

@@ -11,7 +11,9 @@ from keras_prep.internals.layers import is_stock
 from keras_prep.internals.training import function_name
 from keras_prep.kernels import select
 from keras_prep.running.outputs import Extent, extent_of
-from keras_prep.scoring.alignment import Followed, aligned, is_stepwise, leading
+from keras_prep.scoring.alignment import aligned, is_stepwise, leading
+from keras_prep.scoring.following import Followed
+from keras_prep.scoring.means import MeanOverBatches, Share, share_of
 from keras_prep.typing import Tensor
 
 
@@ -23,33 +25,59 @@ class _Reduction(keras.Loss):
 
 
 class RealStepsLoss:
-    """Is called as `loss` is."""
+    """Is called as `loss` is.
 
-    def __init__(self, loss: keras.Loss) -> None:
-        self.loss, self.name = loss, loss.name
+    Attributes:
+        weight: Its factor in the total loss.
+        mean: What reports it by itself, in a model that has several.
+    """
+
+    def __init__(self, loss: keras.Loss, weight: float, mean: keras.metrics.Mean | None) -> None:
+        self.loss, self.name, self.weight = loss, loss.name, weight
+        self.mean = None if mean is None else MeanOverBatches(mean)
         self.reduce = _Reduction(reduction=loss.reduction, dtype=loss.dtype, name=loss.name)
         self.followed = Followed(loss.call, loss.name)
+        self._last: tuple[Tensor, Share] | None = None
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Tensor = None) -> Tensor:
-        extent, loss = extent_of(y_pred), self.loss
-        if extent is None or extent.real is None or not is_stock(type(loss).__call__):
-            return loss(y_true, y_pred, sample_weight)
+        extent = extent_of(y_pred)
+        if extent is None or extent.real is None or not is_stock(type(self.loss).__call__):
+            value, scored = self.loss(y_true, y_pred, sample_weight), None
+        else:
+            value, scored = self._over_real_steps(y_true, y_pred, extent, sample_weight)
+        share = share_of(keras.tree.flatten(y_pred)[0], extent, scored)
+        is_sum = self.loss.reduction == "sum"
+        self._last = value, share._replace(steps=share.rows) if is_sum else share
+        return value
+
+    def take_last(self) -> tuple[Tensor, Share] | None:
+        """The value and the share of the batch that it has just been called on, once."""
+        last, self._last = self._last, None
+        return last
+
+    def _over_real_steps(
+        self, y_true: Tensor, y_pred: Tensor, extent: Extent, sample_weight: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The loss, and a mask of the values that it is made of: None if there is only one."""
+        loss = self.loss
         y_true, y_pred = (ops.convert_to_tensor(y, loss.dtype) for y in (y_true, y_pred))
         if function_name(loss) == "ctc" and extent.time_axes:
             values, real = _ctc(y_true, y_pred, extent)
         elif is_stepwise(loss, y_pred, extent):
             y_true, y_pred, real = aligned(loss, y_true, y_pred, extent)
             values = loss.call(y_true, y_pred)
+            if not len(values.shape) and not extent.time_axes:
+                values = self.followed.over_rows(y_true, y_pred, real, values)
             real = masks.both(leading(real, len(values.shape)), mask_of(values))  # `ignore_class`
         else:
             values, real = self.followed(y_true, y_pred, extent)
         if real is None or not len(values.shape):
-            return self.reduce(values, values, sample_weight)
+            return self.reduce(values, values, sample_weight), None
         real = ops.broadcast_to(leading(real, len(values.shape)), ops.shape(values))
         if sample_weight is not None:
             sample_weight = select(real, weights_like(sample_weight, values))
         values = select(real, values)
-        return self.reduce(values, with_mask(values, real), sample_weight)
+        return self.reduce(values, with_mask(values, real), sample_weight), real
 
 
 def weights_like(weights: Tensor, values: Tensor) -> Tensor:

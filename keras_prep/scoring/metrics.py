@@ -8,9 +8,11 @@ from keras import metrics, ops
 from keras_prep.internals.attachments import moved
 from keras_prep.internals.training import function_of
 from keras_prep.kernels import select
-from keras_prep.running.outputs import extent_of
-from keras_prep.scoring.alignment import Followed, aligned, is_stepwise, leading
+from keras_prep.running.outputs import Extent, extent_of
+from keras_prep.scoring.alignment import aligned, is_stepwise, leading
+from keras_prep.scoring.following import Followed
 from keras_prep.scoring.losses import weights_like
+from keras_prep.scoring.means import MeanOverBatches, share_of
 from keras_prep.typing import Tensor
 
 # These take a weight for each row. The others count entries, and take a weight for each.
@@ -18,28 +20,49 @@ _WEIGH_ROWS = metrics.Mean, metrics.FBetaScore, metrics.R2Score, metrics.RootMea
 
 
 class RealStepsUpdate:
-    """Is called as `metric.update_state` is. Each step becomes a row; padding weighs 0."""
+    """Is called as `metric.update_state` is. Each step becomes a row; padding weighs 0.
+
+    Attributes:
+        reported: The metric whose result goes into the logs.
+    """
 
     def __init__(self, metric: keras.Metric) -> None:
-        self.metric, function = metric, function_of(metric)
-        self.followed = function and Followed(function, metric.name)
+        self.metric = self.reported = metric
+        self.function = function_of(metric)
+        self.followed = self.function and Followed(self.function, metric.name)
+        kind, plain = type(metric), metrics.MeanMetricWrapper
+        if kind.update_state is plain.update_state and kind.result is plain.result:
+            self.reported = MeanOverBatches(metric)
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Tensor = None) -> None:
         extent, metric = extent_of(y_pred), self.metric
         if extent is None or extent.real is None:
             metric.update_state(y_true, y_pred, sample_weight=sample_weight)
         elif self.followed and not is_stepwise(metric, y_pred, extent):
-            values, real = self.followed(y_true, y_pred, extent)
-            if real is not None:
-                real = ops.broadcast_to(real, ops.shape(values))
-                values, sample_weight = (
-                    ops.reshape(x, (-1,)) for x in (values, _weights(real, sample_weight))
-                )
-            metrics.Mean.update_state(metric, values, sample_weight)
+            self._add(*self.followed(y_true, y_pred, extent), sample_weight, extent)
         else:
-            self._update_by_step(*aligned(metric, y_true, y_pred, extent), sample_weight)
+            self._update_by_step(*aligned(metric, y_true, y_pred, extent), sample_weight, extent)
 
-    def _update_by_step(self, y_true: Tensor, y_pred: Tensor, real: Tensor, given: Tensor) -> None:
+    def _add(self, values: Tensor, real: Tensor, given: Tensor, extent: Extent) -> None:
+        """Count a function's values, which are for the rows or steps in `real` or for the batch."""
+        share = share_of(values, extent)
+        if len(values.shape):
+            real = ops.broadcast_to(leading(real, len(values.shape)), ops.shape(values))
+            weights = ops.reshape(_weights(real, given), (-1,))
+            # The function may give NaN for padding, which a weight of 0 would not remove.
+            values = ops.reshape(select(real, values), (-1,))
+            per_row = ops.cast(ops.size(real) // ops.maximum(ops.shape(real)[0], 1), "float32")
+            share = share._replace(rows=weights / per_row, steps=weights)
+        else:  # Keras counts such a batch once, whatever its size.
+            share = share._replace(rows=ops.minimum(share.rows, 1))
+        if isinstance(self.reported, MeanOverBatches):
+            self.reported.add(values, share)
+        else:
+            metrics.Mean.update_state(self.metric, values, share.steps)
+
+    def _update_by_step(
+        self, y_true: Tensor, y_pred: Tensor, real: Tensor, given: Tensor, extent: Extent
+    ) -> None:
         rank = len(real.shape)
         if self.metric.get_config().get("axis", -1) == 1 and rank > 1:
             self.metric.update_state(y_true, y_pred, sample_weight=_weights(real, given))
@@ -48,23 +71,23 @@ class RealStepsUpdate:
         def folded(x: Tensor) -> Tensor:
             return ops.reshape(x, (-1, *ops.shape(x)[rank:])) if rank > 1 else x
 
-        weights = folded(_weights(ops.broadcast_to(real, ops.shape(y_pred)[:rank]), given))
+        real = ops.broadcast_to(real, ops.shape(y_pred)[:rank])
         y_true, y_pred = folded(y_true), moved(y_pred, folded)
-        if not isinstance(self.metric, _WEIGH_ROWS) and _counts_entries(
-            self.metric, y_true, y_pred
-        ):
+        if self.function and self.followed and self.reported is not self.metric:
+            values = self.function(y_true, y_pred)
+            if not len(values.shape):
+                values = self.followed.over_rows(y_true, y_pred, folded(real), values)
+            elif rank > 1:
+                values = ops.reshape(values, (*ops.shape(real), *ops.shape(values)[1:]))
+            self._add(values, real, given, extent)
+            return
+        weights = folded(_weights(real, given))
+        if not isinstance(self.metric, _WEIGH_ROWS) and _counts_entries(self.metric):
             weights = ops.broadcast_to(leading(weights, len(y_pred.shape)), ops.shape(y_pred))
-        if type(self.metric).update_state is metrics.MeanMetricWrapper.update_state:
-            # Its function may give NaN for padding, which a weight of 0 would not remove.
-            values = function_of(self.metric)(y_true, y_pred)  # type: ignore[misc]
-            if len(values.shape):
-                values = select(leading(weights != 0, len(values.shape)), values)
-                metrics.Mean.update_state(self.metric, values, weights)
-                return
         self.metric.update_state(y_true, y_pred, sample_weight=weights)
 
 
-def _counts_entries(metric: keras.Metric, y_true: Tensor, y_pred: Tensor) -> bool:
+def _counts_entries(metric: keras.Metric) -> bool:
     config = metric.get_config()
     is_stock = type(metric).__module__.startswith("keras.")
     takes_a_class = "class_id" in config and config["class_id"] is not None

@@ -243,3 +243,67 @@ def test_a_model_whose_first_call_is_in_fit():
     (loss,) = wrapped.fit(X, np.zeros(len(X)), verbose=0).history["loss"]
     peaks = [to_numpy(dense(row)).max() for row in ROWS if len(row)]
     assert loss == pytest.approx(np.abs(peaks).mean(), rel=1e-5)
+
+
+def two_heads():
+    x = keras.Input((None, 2))
+    tags = layers.Dense(1, name="tags", kernel_regularizer="l2")(x)
+    return randomize(keras.Model(x, [tags, layers.GlobalMaxPooling1D(name="peak")(x)]))
+
+
+def test_reported_losses_ignore_empty_rows_and_the_batch_size():
+    model = two_heads()
+    tags = np.abs(to_numpy(model(X[MASK][None])[0])).mean()
+    peak = np.mean([np.square(row.max(0)) for row in ROWS if len(row)])
+    total = 2 * tags + 3 * peak + float(sum(model.losses))
+    expected = {"loss": total, "tags_loss": tags, "peak_loss": peak, "tags_mae": tags}
+    model.compile(keras.optimizers.SGD(0.0), ["mae", "mse"], [2, 3], metrics=[["mae"], []])
+    wrapped, y = kp.wrap(model), [0 * X[..., :1], 0 * X[:, 0]]
+    history = wrapped.fit(X, y, batch_size=2, epochs=2, verbose=0).history
+    assert {name: values[1] for name, values in history.items()} == pytest.approx(expected, 1e-5)
+    logs = wrapped.evaluate(X, y, batch_size=1, verbose=0, return_dict=True)
+    assert logs == pytest.approx(expected, 1e-5)
+
+
+@pytest.mark.backends("torch")
+def test_batches_of_several_widths():
+    model, rows = tagger(1, None), [row[None] for row in ROWS if len(row)]
+    model.compile("sgd", "mae", metrics=["mae"])
+    wrapped = kp.wrap(model)
+
+    def evaluate(model, batches):
+        return model.evaluate(((x, 0 * x[..., :1]) for x in batches), steps=3, verbose=0)
+
+    assert evaluate(wrapped, rows) == pytest.approx(evaluate(model, rows), 1e-5)
+    padded = [np.pad(x, [(0, 0), (0, 4), (0, 0)]) for x in rows]
+    error = np.abs(to_numpy(model(X[MASK][None]))).mean()
+    assert evaluate(wrapped, padded) == pytest.approx([error] * 2, 1e-5)
+
+
+def test_a_function_that_reduces_over_rows_itself_leaves_out_empty_ones():
+    model = keras.Sequential([keras.Input((None, 2)), layers.GlobalMaxPooling1D()])
+    wrapped = kp.wrap(model)
+    wrapped.compile("sgd", root_mean_square, metrics=[root_mean_square])
+    expected = np.sqrt(np.mean([np.square(row.max(0)) for row in ROWS if len(row)]))
+    assert wrapped.evaluate(X, 0 * X[:, 0], verbose=0) == pytest.approx([expected] * 2, 1e-5)
+
+
+@pytest.mark.backends("torch")
+def test_callbacks_know_which_way_a_metric_improves():
+    wrapped, stopping = kp.wrap(tagger()), keras.callbacks.EarlyStopping("accuracy")
+    wrapped.compile("sgd", "sparse_categorical_crossentropy", metrics=["accuracy"])
+    wrapped.fit(X, targets(True)[1], callbacks=[stopping], verbose=0)
+    assert stopping.monitor_op(1, 0)
+
+
+def test_a_clone_scores_real_steps_only():
+    model, (real, padded) = tagger(), targets(False)
+    model.compile("sgd", "mae", metrics=[metrics.RootMeanSquaredError()])
+    clone = keras.models.clone_model(kp.wrap(model))
+    assert clone.weights[0] is not model.weights[0]
+    clone.set_weights(model.get_weights())
+    errors = to_numpy(model(X[MASK][None]))[0] - real
+    expected = [np.abs(errors).mean(), np.sqrt(np.square(errors).mean())]
+    assert clone.evaluate(X, padded, verbose=0) == pytest.approx(expected, 1e-5)
+    with pytest.raises(ValueError, match="must keep its one MaskZero"):
+        keras.models.clone_model(clone, clone_function=lambda wrapper: wrapper.layer)
