@@ -71,14 +71,13 @@ class _StandIn(keras.Operation):
 def trace(model: keras.Model) -> Graph:
     """The graph of a Sequential or Functional model. A nested model is one call."""
     if not isinstance(model, keras.Sequential):
-        return trace_between(model.input, model.output)
+        return _trace_functional(model)
     links = [keras.KerasTensor(()) for _ in range(len(model.layers) + 1)]
     calls = [Call(layer, (links[i],), {}, links[i + 1]) for i, layer in enumerate(model.layers)]
     return Graph(links[0], calls, links[-1])
 
 
-def trace_between(inputs: Any, outputs: Any) -> Graph:
-    """The graph that leads from some symbolic tensors to others."""
+def _trace_functional(model: keras.Model) -> Graph:
     calls = []
 
     def record(operation: keras.Operation, *args: Any, **kwargs: Any) -> Any:
@@ -87,7 +86,7 @@ def trace_between(inputs: Any, outputs: Any) -> Graph:
 
     # A fresh model over the same graph is not compiled, so its clone builds no optimizer.
     clone = keras.models.clone_model(
-        keras.Model(inputs, outputs, name="traced"),
+        keras.Model(model.input, model.output, name="traced"),
         clone_function=lambda operation: operation,
         call_function=record,
     )

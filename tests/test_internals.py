@@ -9,7 +9,7 @@ import pytest
 from keras import layers, ops
 
 import keras_prep as kp
-from keras_prep.internals import attachments, callers, training
+from keras_prep.internals import attachments, callers, shapes, training
 from keras_prep.internals import layers as insides
 from keras_prep.internals.interception import StandIn, intercepting
 from keras_prep.internals.scopes import Sandbox, eagerly
@@ -227,3 +227,14 @@ def test_whether_same_pooling_repeats_the_edges():
     pool = layers.AveragePooling1D(4, 1, "same")
     last = to_numpy(pool(np.array([[[0.0], [0.0], [4.0]]], "float32")))[0, -1, 0]
     assert last == (3 if insides.REPEATS_EDGES else 2)
+
+
+@pytest.mark.backends("tensorflow")
+def test_a_declared_shape_is_known_in_a_graph():
+    import tensorflow as tf
+
+    @tf.function
+    def lost():
+        return shapes.declare_shape(tf.py_function(lambda: [[1.0]], [], "float32"), (None, 1))
+
+    assert lost.get_concrete_function().output_shapes.as_list() == [None, 1]

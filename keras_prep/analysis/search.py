@@ -283,9 +283,9 @@ class _Search:
         findings.work = batch.work
         if not training:
             findings.structure = tree.map_structure(lambda _: 0, outputs)
-            findings.outputs = [self._described(y, batch) for y in tree.flatten(outputs)]
+            findings.outputs = [self._output_of(y, batch) for y in tree.flatten(outputs)]
 
-    def _described(self, y: Any, batch: ProbeBatch) -> Output:
+    def _output_of(self, y: Any, batch: ProbeBatch) -> Output:
         if y is None:
             return Output((), (), "", False)
         axes = y.axes if isinstance(y, Padded) else (ROWS, *[None] * len(y.shape))[: len(y.shape)]

@@ -95,9 +95,7 @@ def arranged(layer: keras.Layer, inputs: Any) -> Any:
     return tree.flatten(inputs)[0] if len(declared) == 1 else inputs
 
 
-def describe_inputs(
-    layer: keras.Layer, inputs: Any, incoming: Sequence[Tensor]
-) -> list[Input | None]:
+def inputs_of(layer: keras.Layer, inputs: Any, incoming: Sequence[Tensor]) -> list[Input | None]:
     """An `Input` for each leaf of the arranged `inputs`."""
     leaves = tree.flatten_with_path(inputs)
     found: list[Input | None] = []

@@ -12,7 +12,7 @@ from keras import ops, tree
 from keras_prep import sentinel
 from keras_prep.analysis import Subject
 from keras_prep.analysis.reading import first_reading
-from keras_prep.analysis.subject import arranged, declared_inputs, describe_inputs
+from keras_prep.analysis.subject import arranged, declared_inputs, inputs_of
 from keras_prep.check.comparison import Array
 from keras_prep.check.recording import visible
 from keras_prep.internals.layers import sublayers
@@ -55,7 +55,7 @@ class Inputs:
         if not model.built:
             model(self.structure)
         specs = tree.flatten(self.structure)
-        described = describe_inputs(model, self.structure, [None] * len(specs))
+        described = inputs_of(model, self.structure, [None] * len(specs))
         self.each = [each for each in described if each]
         for each in self.each:
             if not each.shape or each.dtype == "string":

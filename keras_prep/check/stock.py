@@ -24,24 +24,11 @@ def unwrapped(wrappers: Iterable[MaskZero]) -> Iterator[None]:
         yield
 
 
-def _call_stock(
-    wrapper: MaskZero,
-    own_call: Any,
-    inputs: Any,
-    initial_state: Any = None,
-    mask: Any = None,
-    training: bool | None = None,
-    inputs_mask: Any = None,
-    **keywords: Any,
-) -> Any:
-    mask = inputs_mask if mask is None else mask
-    if initial_state is not None:
-        keywords["initial_state"] = initial_state
+def _call_stock(wrapper: MaskZero, own_call: Any, /, *args: Any, **kwargs: Any) -> Any:
+    inputs, mask, keywords, training = wrapper.sort_arguments(*args, **kwargs)
     call = wrapper.engine.prepare(inputs, mask, keywords)
     if any(m is not None and m.ndim == 2 and not ops.all(m) for m in call.incoming):
-        return own_call(
-            inputs, mask=mask, training=training, **keywords
-        )  # The model's own padding.
+        return own_call(*args, **kwargs)  # The model has made padding of its own.
     findings, reading = call.findings, call.findings.reading
 
     def with_full_mask(x: Tensor, axis: int) -> Tensor:

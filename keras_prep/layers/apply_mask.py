@@ -49,7 +49,10 @@ class ApplyMask(FormattedLayer):
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Tensor:
         if not isinstance(inputs, list | tuple):
-            return self._any_mask(previous_mask, inputs)
-        pair = [self._any_mask(mask, inputs[0]) for mask in self._split_masks(previous_mask)]
+            return self._as_mask(previous_mask, inputs, any_rank=True)
+        pair = [
+            self._as_mask(mask, inputs[0], any_rank=True)
+            for mask in self._split_masks(previous_mask)
+        ]
         self._check_one_rank(pair)
         return masks.both(*pair)

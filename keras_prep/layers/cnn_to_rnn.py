@@ -6,11 +6,7 @@ import keras
 from keras import ops
 
 from keras_prep.layers.feed_forward_to_rnn import FeedForwardToRnn
-from keras_prep.layers.folding import (
-    ImageSide,
-    Unfolding,
-    rearrange,
-)
+from keras_prep.layers.folding import ImageSide, Unfolding, transposed
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import describe, differ
@@ -71,7 +67,7 @@ class CnnToRnn(ImageSide, Unfolding):
         batch, steps = self._batch_and_steps(inputs[1])
         axes = "tb" + self._image_axes
         x = ops.reshape(self._cleared_rows(inputs, mask), self._shape_of(axes, batch, steps))
-        x = rearrange(x, axes, self._sequence_axes("chw"))
+        x = transposed(x, axes, self._sequence_axes("chw"))
         x = ops.reshape(x, self._sequence_shape(batch, steps, self._features))
         return self._clear(x, self.compute_mask(inputs, mask))
 

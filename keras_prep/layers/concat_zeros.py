@@ -54,11 +54,11 @@ class ConcatZeros(FormattedLayer):
 
     def call(self, inputs: Tensor, mask: Tensor = None) -> Tensor:
         axis = self._channel_axis(self.check_shapes(inputs))
-        x = self._clear(inputs, self._any_mask(mask, inputs))
+        x = self._clear(inputs, self._as_mask(mask, inputs, any_rank=True))
         return append_zeros(x, self.nrof_zeros, axis)
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor = None) -> Tensor:
-        mask = self._any_mask(previous_mask, inputs)
+        mask = self._as_mask(previous_mask, inputs, any_rank=True)
         axis = self._channel_axis(inputs.shape)
         if mask is None or not self.nrof_zeros or axis not in self._mask_axes(mask, inputs.shape):
             return mask

@@ -70,7 +70,7 @@ class DuplicateToTimeSeries(FormattedLayer):
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Tensor:
         x, reference = inputs
         rows, mask = self._split_masks(previous_mask)
-        rows, mask = self._any_mask(rows, x), self._step_mask(mask, reference)
+        rows, mask = self._as_mask(rows, x, any_rank=True), self._as_mask(mask, reference)
         if rows is None:
             return mask
         if len(rows.shape) > 1:

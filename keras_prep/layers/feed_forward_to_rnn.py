@@ -5,10 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_prep.layers.folding import (
-    Unfolding,
-    rearrange,
-)
+from keras_prep.layers.folding import Unfolding, transposed
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
 
@@ -56,7 +53,7 @@ class FeedForwardToRnn(Unfolding):
         rows = self._cleared_rows(inputs, mask)
         batch, steps = self._batch_and_steps(inputs[1])
         x = ops.reshape(rows, (steps, batch, ops.shape(rows)[1]))
-        x = rearrange(x, "tbf", self._sequence_axes("f"))
+        x = transposed(x, "tbf", self._sequence_axes("f"))
         return self._clear(x, self.compute_mask(inputs, mask))
 
     def _new_row_layer(self) -> keras.Layer:

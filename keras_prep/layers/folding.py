@@ -40,8 +40,11 @@ class SequenceSide(FormattedLayer):
         return f"bt{features}" if self.data_format == "channels_last" else f"b{features}t"
 
 
-def rearrange(x: Tensor, source: str, target: str) -> Tensor:
-    """Transpose `x`, given a letter for each of its axes before and after."""
+def transposed(x: Tensor, source: str, target: str) -> Tensor:
+    """Transpose `x`, given a letter for each of its axes before and after.
+
+    `ops.rearrange` would do, but LiteRT's converter turns its reshapes into wrong numbers.
+    """
     return ops.transpose(x, [source.index(axis) for axis in target])
 
 
@@ -84,7 +87,7 @@ class Unfolding(SequenceSide):
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Tensor:
         x, reference = inputs
         own, mask = self._split_masks(previous_mask)
-        own, mask = self._any_mask(own, x), self._step_mask(mask, reference)
+        own, mask = self._as_mask(own, x, any_rank=True), self._as_mask(mask, reference)
         if own is None:
             return mask
         if len(own.shape) > 1:
@@ -93,7 +96,7 @@ class Unfolding(SequenceSide):
 
     def _cleared_rows(self, inputs: Any, mask: Any) -> Tensor:
         """The rows, with zeros under a mask that is finer than the sequence's will be."""
-        own = self._any_mask(self._split_masks(mask)[0], inputs[0])
+        own = self._as_mask(self._split_masks(mask)[0], inputs[0], any_rank=True)
         return inputs[0] if own is None or len(own.shape) == 1 else self._clear(inputs[0], own)
 
 

@@ -47,13 +47,9 @@ class FormattedLayer(WeightlessLayer):
         rank = len(mask.shape)
         return (0, self._time_axis(shape)) if rank == 2 else tuple(range(rank))
 
-    def _step_mask(self, mask: Any, x: Tensor) -> Tensor:
-        """What a caller gave, as a (batch, time) mask for `x`, or None."""
-        return masks.as_mask(self, mask, x.shape, self._time_axis(x.shape))
-
-    def _any_mask(self, mask: Any, x: Tensor) -> Tensor:
-        """What a caller gave, as a mask of any rank for `x`, or None."""
-        return masks.as_mask(self, mask, x.shape, self._time_axis(x.shape), any_rank=True)
+    def _as_mask(self, mask: Any, x: Tensor, any_rank: bool = False) -> Tensor:
+        """`masks.as_mask`, for a tensor in this layer's layout."""
+        return masks.as_mask(self, mask, x.shape, self._time_axis(x.shape), any_rank)
 
     def _check_one_rank(self, checked_masks: list[Tensor]) -> None:
         shapes = [tuple(mask.shape) for mask in checked_masks if mask is not None]

@@ -52,7 +52,8 @@ class L2Distance(EuclideanLayer):
         return (b[0] if a[0] is None else a[0], 1)
 
     def _masks_of(self, inputs: Any, mask: Any) -> tuple[Tensor, Tensor]:
-        first, second = map(self._any_mask, self._split_masks(mask), inputs)
+        pairs = zip(self._split_masks(mask), inputs, strict=True)
+        first, second = (self._as_mask(each, x, any_rank=True) for each, x in pairs)
         self._check_one_rank([first, second])
         return first, second
 

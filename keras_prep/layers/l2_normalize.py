@@ -73,13 +73,13 @@ class L2Normalize(EuclideanLayer):
     def call(self, inputs: Tensor, mask: Tensor = None) -> Tensor:
         rank = len(self.check_shapes(inputs))
         axes = tuple(sorted({axis % rank for axis in self.dimension or range(1, rank)}))
-        x = self._widen(self._clear(inputs, self._any_mask(mask, inputs)))
+        x = self._widen(self._clear(inputs, self._as_mask(mask, inputs, any_rank=True)))
         squares = ops.sum(x * x, axis=axes, keepdims=True)
         # The floor goes under the root, whose slope at zero is infinite.
         return ops.cast(x / ops.sqrt(ops.maximum(squares, self._floor**2)), self.compute_dtype)
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor = None) -> Tensor:
-        return self._any_mask(previous_mask, inputs)
+        return self._as_mask(previous_mask, inputs, any_rank=True)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "dimension": self.dimension}

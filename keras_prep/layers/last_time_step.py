@@ -54,9 +54,9 @@ class LastTimeStep(FormattedLayer):
         self.check_shapes(inputs)
         if isinstance(inputs, list | tuple):
             x = inputs[0]
-            mask = masks.both(*(self._step_mask(each, x) for each in self._split_masks(mask)))
+            mask = masks.both(*(self._as_mask(each, x) for each in self._split_masks(mask)))
         else:
-            x, mask = inputs, self._step_mask(mask, inputs)
+            x, mask = inputs, self._as_mask(mask, inputs)
         if self.data_format == "channels_last":
             return x[:, -1] if mask is None else masks.last_step(x, mask)
         return x[..., -1] if mask is None else _last_on_last_axis(x, mask)

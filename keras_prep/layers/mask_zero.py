@@ -183,9 +183,22 @@ class MaskZero(SetsItsOwnMasks, keras.layers.Wrapper):
         if not self.engine.is_called:  # A call knows more than the shapes.
             self.compute_output_spec(self.engine.specs_for(input_shape))
 
-    def _layer_arguments(self, initial_state: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
-        if initial_state is None:
-            return kwargs
+    def sort_arguments(
+        self,
+        inputs: Any,
+        initial_state: Any = None,
+        mask: Any = None,
+        training: bool | None = None,
+        inputs_mask: Any = None,
+        **kwargs: Any,
+    ) -> tuple[Any, Any, dict[str, Any], bool | None]:
+        """Turn the arguments of `call` into those of `Engine.run`."""
+        if initial_state is not None:
+            self._check_initial_state(initial_state)
+            kwargs["initial_state"] = initial_state
+        return inputs, inputs_mask if mask is None else mask, kwargs, training
+
+    def _check_initial_state(self, initial_state: Any) -> None:
         if not accepts(self.layer, "initial_state"):
             raise ValueError(
                 f"{describe(self)} was given a second argument, `initial_state`, which "
@@ -196,7 +209,6 @@ class MaskZero(SetsItsOwnMasks, keras.layers.Wrapper):
                 f"{describe(self)} expects floats for its second argument, `initial_state`. "
                 "Pass a mask by keyword, as `mask=`."
             )
-        return {**kwargs, "initial_state": initial_state}
 
     def call(
         self,
@@ -207,24 +219,15 @@ class MaskZero(SetsItsOwnMasks, keras.layers.Wrapper):
         inputs_mask: Any = None,  # Where Keras puts the mask when there is a second tensor.
         **kwargs: Any,
     ) -> Any:
-        arguments = self._layer_arguments(initial_state, kwargs)
-        outputs = self.engine.run(
-            inputs, inputs_mask if mask is None else mask, arguments, training
+        arguments = self.sort_arguments(
+            inputs, initial_state, mask, training, inputs_mask, **kwargs
         )
+        outputs = self.engine.run(*arguments)
         self._note_compilation()
         return outputs
 
-    def compute_output_spec(
-        self,
-        inputs: Any,
-        initial_state: Any = None,
-        mask: Any = None,
-        training: bool | None = None,
-        inputs_mask: Any = None,
-        **kwargs: Any,
-    ) -> Any:
-        arguments = self._layer_arguments(initial_state, kwargs)
-        specs = self.engine.output_specs(inputs, inputs_mask if mask is None else mask, arguments)
+    def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
+        specs = self.engine.output_specs(*self.sort_arguments(*args, **kwargs)[:3])
         self._note_compilation()
         return specs
 

@@ -22,18 +22,9 @@ from keras_prep.running.outputs import extent_of, keeps_positions
 class Nested(Rule):
     """The inner wrapper is exact under any padding, so it only has to be told of the outer's."""
 
-    def run(
-        self,
-        inputs: Any,
-        initial_state: Any = None,
-        mask: Any = None,
-        training: bool | None = None,
-        inputs_mask: Any = None,
-        **kwargs: Any,
-    ) -> Any:
-        engine, mask = self.layer.engine, inputs_mask if mask is None else mask
-        if initial_state is not None:
-            kwargs["initial_state"] = initial_state
+    def run(self, *args: Any, **kwargs: Any) -> Any:
+        engine = self.layer.engine
+        inputs, mask, kwargs, training = self.layer.sort_arguments(*args, **kwargs)
         operands, given = padded_in((inputs, kwargs)), tree.flatten(arranged(engine.layer, inputs))
         arguments = replacing((inputs, mask, kwargs), Padded.zeroed)
         findings = engine.prepare(*arguments).findings

@@ -4,12 +4,7 @@ from typing import Any
 
 from keras import ops
 
-from keras_prep.layers.folding import (
-    ImageSide,
-    fold_mask,
-    product,
-    rearrange,
-)
+from keras_prep.layers.folding import ImageSide, fold_mask, product, transposed
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import check_rank, describe, differ
@@ -65,15 +60,15 @@ class RnnToCnn(ImageSide):
 
     def call(self, inputs: Tensor, mask: Tensor = None) -> Tensor:
         self.check_shapes(inputs)
-        mask = self._step_mask(mask, inputs)
+        mask = self._as_mask(mask, inputs)
         batch, steps, _ = self._sizes(ops.shape(inputs))
         axes = self._sequence_axes("chw")
         x = ops.reshape(self._clear(inputs, mask), self._shape_of(axes, batch, steps))
-        x = rearrange(x, axes, "tb" + self._image_axes)
+        x = transposed(x, axes, "tb" + self._image_axes)
         return ops.reshape(x, (steps * batch, *self._shape_of(self._image_axes)))
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor = None) -> Tensor:
-        mask = self._step_mask(previous_mask, inputs)
+        mask = self._as_mask(previous_mask, inputs)
         if mask is None:
             return None
         rows = ops.reshape(fold_mask(mask), (-1, 1, 1))

@@ -4,12 +4,7 @@ from typing import Any
 
 from keras import ops
 
-from keras_prep.layers.folding import (
-    SequenceSide,
-    fold_mask,
-    product,
-    rearrange,
-)
+from keras_prep.layers.folding import SequenceSide, fold_mask, product, transposed
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import check_rank
@@ -53,10 +48,10 @@ class RnnToFeedForward(SequenceSide):
     def call(self, inputs: Tensor, mask: Tensor = None) -> Tensor:
         self.check_shapes(inputs)
         batch, steps, features = self._sizes(ops.shape(inputs))
-        x = rearrange(inputs, self._sequence_axes("f"), "tbf")
+        x = transposed(inputs, self._sequence_axes("f"), "tbf")
         rows = ops.reshape(x, (steps * batch, features))
         return self._clear(rows, self.compute_mask(inputs, mask))
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor = None) -> Tensor:
-        mask = self._step_mask(previous_mask, inputs)
+        mask = self._as_mask(previous_mask, inputs)
         return None if mask is None else fold_mask(mask)

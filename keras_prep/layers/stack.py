@@ -97,7 +97,9 @@ class Stack(FormattedLayer):
                 f"{describe(self)} expects a mask or None for each of its {len(inputs)} inputs. "
                 f"Received a list of {len(one_each)}"
             )
-        return [self._any_mask(each, x) for each, x in zip(one_each, inputs, strict=True)]
+        return [
+            self._as_mask(each, x, any_rank=True) for each, x in zip(one_each, inputs, strict=True)
+        ]
 
     def call(self, inputs: Any, mask: Any = None) -> Tensor:
         self.check_shapes(inputs)

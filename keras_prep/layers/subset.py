@@ -67,7 +67,7 @@ class Subset(FormattedLayer):
         return self._clear(self._slice(inputs, axis), self.compute_mask(inputs, mask))
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor = None) -> Tensor:
-        mask = self._any_mask(previous_mask, inputs)
+        mask = self._as_mask(previous_mask, inputs, any_rank=True)
         axis = self._channel_axis(inputs.shape)
         if mask is None or axis not in self._mask_axes(mask, inputs.shape):
             return mask

@@ -68,7 +68,7 @@ class Unstack(FormattedLayer):
         return self._clear(self._part(inputs), self.compute_mask(inputs, mask))
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor = None) -> Tensor:
-        mask = self._any_mask(previous_mask, inputs)
+        mask = self._as_mask(previous_mask, inputs, any_rank=True)
         if keras.backend.is_keras_tensor(mask):
             # The batch size may be unknown, so a layer in the graph has to read it later.
             return Unstack(self.from_, self.stack_size, name=self._mask_layer_name())(mask)

@@ -13,6 +13,7 @@ from keras_prep import masks
 from keras_prep.internals.callers import is_exporting, is_inferring_shapes
 from keras_prep.internals.layers import forward, in_precision
 from keras_prep.internals.scopes import Sandbox
+from keras_prep.internals.shapes import declare_shape
 from keras_prep.kernels import is_readable, run_eagerly
 from keras_prep.padded.signals import Refusal, RefusalError
 from keras_prep.padded.tensor import Axis, Fill, Padded, Rows, combined, padded_in, replacing
@@ -79,7 +80,7 @@ class ByLength:
 
     def run(self, part: keras.Operation, args: Any, kwargs: Any, training: bool | None) -> Any:
         arguments = replacing((args, kwargs), self._lengthened)
-        call = _Call(self, part, arguments, training)
+        call = _GroupedCall(self, part, arguments, training)
         operands, batch = call.operands, call.operands[0].batch
         leader = operands[0]
         lengths = leader.per_row(ops.stack([batch.lengths(t) for t in call.timelines], axis=1))
@@ -89,8 +90,6 @@ class ByLength:
         tensors = [lengths, *(x.values for x in operands)]
         if is_readable(lengths):
             loss, *found = call(*tensors)
-        elif is_inferring_shapes() and keras.backend.backend() != "tensorflow":
-            loss, *found = call(None, *tensors[1:])
         else:
             loss, *found = self._outside_the_graph(call, tensors, weights)
         if self.adds_losses:
@@ -104,7 +103,9 @@ class ByLength:
         x.keras_mask = self._lengthened(mask) if isinstance(mask, Padded) else mask
         return x
 
-    def _outside_the_graph(self, call: "_Call", tensors: list[Tensor], weights: list[Any]) -> Any:
+    def _outside_the_graph(
+        self, call: "_GroupedCall", tensors: list[Tensor], weights: list[Any]
+    ) -> Any:
         def eager(*given: Tensor) -> list[Tensor]:
             return call(
                 *given[: len(tensors)],
@@ -112,10 +113,13 @@ class ByLength:
             )
 
         dtypes = ["float32", *(r.dtype for r in self.results if r), *["int32"] * 2 * len(call.new)]
-        is_export = is_exporting()
+        is_for_shapes = is_inferring_shapes()
+        is_export = is_exporting() and not is_for_shapes
         found = (
             None if is_export else run_eagerly(eager, tensors + [w.value for w in weights], dtypes)
         )
+        if found is None and is_for_shapes:
+            return call(None, *tensors[1:])
         if found is None:
             limit = "an export cannot hold" if is_export else "needs jit_compile=False"
             raise RefusalError(
@@ -125,7 +129,7 @@ class ByLength:
             )
         return found
 
-    def _annotated(self, call: "_Call", found: list[Tensor]) -> Any:
+    def _annotated(self, call: "_GroupedCall", found: list[Tensor]) -> Any:
         operands, batch = call.operands, call.operands[0].batch
         count = len(found) - 2 * len(call.new)
         values, meanings = iter(found[:count]), {}
@@ -142,14 +146,9 @@ class ByLength:
                 flat.append(None)
                 continue
             axes = tuple(meanings.get(axis, axis) for axis in result.axes)  # type: ignore[arg-type]
-            y = next(values)
-            if keras.backend.backend() == "tensorflow":
-                y.set_shape(
-                    [
-                        self._static_size(axis, size, operands[0])
-                        for axis, size in zip(axes, result.features, strict=True)
-                    ]
-                )
+            sizes = zip(axes, result.features, strict=True)
+            shape = tuple(self._static_size(axis, size, operands[0]) for axis, size in sizes)
+            y = declare_shape(next(values), shape)
             flat.append(combined(operands, axes, y, fill=Fill.ZEROS))
         return assembled(self.structure, flat)
 
@@ -160,7 +159,7 @@ class ByLength:
         return size if isinstance(size, int) else None
 
 
-class _Call:
+class _GroupedCall:
     """One call of a part that runs by length, on tensors whose values can be read."""
 
     def __init__(

@@ -14,7 +14,7 @@ from keras_prep.analysis.subject import (
     arranged,
     call_layer,
     declared_inputs,
-    describe_inputs,
+    inputs_of,
     static_size,
 )
 from keras_prep.internals.interception import intercepting
@@ -124,7 +124,7 @@ class Engine:
         subject = Subject(
             self.layer,
             tree.map_structure(lambda _: 0, inputs),
-            described := describe_inputs(self.layer, inputs, given),
+            described := inputs_of(self.layer, inputs, given),
             tree.map_structure(_symbolic, keywords),
             self.data_format,
             groups_by_position(self.owner, self.sequences, described),
