@@ -139,11 +139,11 @@ def to_front(x: Tensor, mask: Tensor) -> Tensor:
     return move_steps(x, real_positions(mask), front_mask(mask))
 
 
-def put_back(x: Tensor, mask: Tensor) -> Tensor:
-    """Undo `to_front`: put the steps back where `mask` has them, with zeros between."""
+def put_back(x: Tensor, mask: Tensor, fill: float = 0) -> Tensor:
+    """Undo `to_front`: put the steps back where `mask` has them, with `fill` between."""
     if known_right_padded(mask) and x.shape[1] == mask.shape[1]:
-        return clear(x, mask)  # Unlike a gather, this leaves a transposed `x` as it lies.
-    return move_steps(x, front_positions(mask), mask)
+        return clear(x, mask, fill=fill)  # Unlike a gather, this leaves a transposed `x` as it is.
+    return move_steps(x, front_positions(mask), mask, fill)
 
 
 def shift(x: Tensor, mask: Tensor, offsets: Tensor, steps: Any = None, fill: float = 0) -> Tensor:

@@ -7,8 +7,8 @@ import keras_prep
 
 LEVELS = [
     *("typing", "text", "serialization", "validation", "internals", "kernels", "masks", "sentinel"),
-    *("graph", "recurrence", "padded", "rules", "running", "analysis", "wrapping", "layers"),
-    *("scoring", "model", "check", "dl4j", "cli"),
+    *("graph", "recurrence", "packing", "padded", "rules", "running", "analysis", "wrapping"),
+    *("layers", "scoring", "model", "check", "dl4j", "cli"),
 ]
 
 

@@ -39,6 +39,11 @@ def own_metrics(layer: keras.Layer) -> list[keras.Metric]:
     return list(layer._metrics)
 
 
+def seed_generators(layer: keras.Layer | None) -> list[keras.random.SeedGenerator]:
+    """What a layer, and the layers inside it, draw their random numbers from."""
+    return [generator for part in sublayers(layer) for generator in part._seed_generators]
+
+
 def accepts(layer: keras.Operation, argument: str) -> bool:
     """Whether the layer's `call` names this argument."""
     return argument in parameters(layer)

@@ -8,8 +8,7 @@ import keras
 from keras import ops
 
 from keras_prep import masks
-from keras_prep.padded.length_groups import LengthGroups
-from keras_prep.padded.packing import Packing
+from keras_prep.packing import Packing
 from keras_prep.padded.signals import NoRule
 from keras_prep.padded.timeline import Accepted, Timeline, always_agree
 from keras_prep.typing import Tensor
@@ -98,14 +97,6 @@ class Batch:
     def packing(self, timeline: Timeline) -> Packing:
         """Where the real steps are when they are laid end to end."""
         found: Packing = self._once(("packing", timeline), lambda: Packing(self.mask(timeline)))
-        return found
-
-    def groups(self, queries: Timeline, keys: Timeline) -> LengthGroups:
-        """The rows in groups of like length, for attention."""
-        found: LengthGroups = self._once(
-            ("groups", queries, keys),
-            lambda: LengthGroups(self.packing(queries), self.packing(keys)),
-        )
         return found
 
     def agree(self, first: Timeline, second: Timeline) -> bool:

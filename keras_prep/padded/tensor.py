@@ -12,8 +12,10 @@ import keras
 from keras import ops, tree
 
 from keras_prep import masks
+from keras_prep.internals.attachments import moved
 from keras_prep.internals.interception import StandIn
 from keras_prep.kernels import select, with_width
+from keras_prep.packing import Packing
 from keras_prep.padded.batch import Batch, Origins
 from keras_prep.padded.signals import NoRule
 from keras_prep.padded.timeline import Clamp, Timeline
@@ -201,26 +203,29 @@ class Padded(StandIn):
     def values(self) -> Tensor:
         """The padded tensor, with `fill` under the mask. Rules mostly want it cleaner."""
         if self._values is None:
-            self._values = self.batch.packing(self.timeline(1)).unpack(self._table)
+            self._values = self.packing.unpack(self._table)
         return self._values
+
+    @property
+    def packing(self) -> Packing:
+        """How a sequence's real steps lie in its table."""
+        return self.batch.packing(self.timeline(1))
 
     @property
     def is_packed(self) -> bool:
         return self._table is not None
 
     @property
-    def table(self) -> Tensor:
+    def table(self) -> Any:
         """The real steps of a sequence, end to end: (real steps, features...)."""
         if self._table is None:
-            packing = self.batch.packing(self.timeline(1))
-            table = packing.pack(self._values)
-            self._table = packing.guarded(table) if self.fill is Fill.ANYTHING else table
+            self._table = self.packing.pack(self._values, self.fill is not Fill.ANYTHING)
         return self._table
 
     def filled(self, value: float) -> Tensor:
         """The values, with `value` under the mask."""
         if self._values is None:
-            return self.batch.packing(self.timeline(1)).unpack(self._table, value)
+            return self.packing.unpack(self._table, value)
         return self._values if self.mask is None else select(self.mask, self._values, value)
 
     def zeroed(self) -> Tensor:
@@ -245,6 +250,14 @@ class Padded(StandIn):
     ) -> "Padded":
         """A tensor computed from this one alone."""
         return combined([self], self.axes if axes is None else axes, values, fill=fill)
+
+    def on_table(self, function: Callable[[Tensor], Any], random: Any = None) -> Any:
+        """The tables that a step-wise function of a batch makes of this one's real steps."""
+        return self.packing.map(on_one_row(function), self.table, random=random)
+
+    def from_table(self, table: Any) -> "Padded":
+        """A sequence computed from this one alone."""
+        return combined([self], (*self.axes[:2], *[None] * (len(table.shape) - 1)), table=table)
 
     def alias(self) -> "Padded":
         """The same values with no Keras mask, as the output of a layer that changes nothing."""
@@ -288,6 +301,16 @@ class Padded(StandIn):
         longer = timeline.resized(Clamp(least=steps))
         values = masks.to_width(self.zeroed(), self.batch.width(longer), axis)
         return self.resized(values, axis, longer, Fill.ZEROS)
+
+
+def on_one_row(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function of batches as one of tables, which it takes for a batch of one row."""
+
+    def of_tables(*tables: Tensor) -> Any:
+        rows = function(*(ops.expand_dims(table, 0) for table in tables))
+        return tree.map_structure(lambda row: moved(row, lambda x: ops.squeeze(x, 0)), rows)
+
+    return of_tables
 
 
 def padded_in(structure: Any) -> list[Padded]:

@@ -8,9 +8,8 @@ import jax
 import keras
 from jax import lax
 from jax import numpy as jnp
-from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
 
+from keras_prep.internals.on_jax import dense, is_zero, linear, zero_tangent
 from keras_prep.recurrence.cells import Cell, Operands, Results, Task
 from keras_prep.recurrence.lanes import FEW_STEPS, SMALL_CELL, Recurrence, Step, Trace, is_crowded
 from keras_prep.typing import Tensor
@@ -86,7 +85,7 @@ def _differentiable(
         # The trace only saves work: no derivative is taken through it.
         return (results, trace), (
             defined_jvp(primals[0], primals[1], tangents[0]),
-            jax.tree.map(_zero, trace),
+            jax.tree.map(zero_tangent, trace),
         )
 
     @jax.custom_jvp
@@ -111,71 +110,17 @@ def _differentiable(
     @forward.defjvp
     def _(primals: Any, tangents: Any) -> Any:
         results, trace = traced_forward(*primals)
-        return results, _linear(
+        return results, linear(
             lambda fixed, tangents: defined_jvp(fixed[0], fixed[1], tangents),
-            lambda fixed, gradients: backward(*fixed, gradients),
+            lambda fixed, gradients: backward(
+                *fixed, jax.tree.map(dense, gradients, is_leaf=is_zero)
+            ),
             (*primals, trace),
             tangents[0],
             results,
         )
 
     return jax.jit(forward)  # type: ignore[no-any-return]
-
-
-def _zero(x: Tensor) -> Any:
-    return ad.instantiate_zeros(ad.Zero(jax.typeof(x).to_tangent_aval()))
-
-
-def _linear(
-    apply: Callable[[Any, Any], Any],
-    transpose: Callable[[Any, Any], Any],
-    fixed: Any,
-    varying: Any,
-    like: Any,
-) -> Any:
-    """Return `apply(fixed, varying)`, which is linear in `varying` and is shaped `like`."""
-    leaves, structure = jax.tree.flatten((fixed, varying))
-    like, result_structure = jax.tree.flatten(like)
-    fixed_count = len(jax.tree.leaves(fixed))
-
-    def flat_apply(*leaves: Tensor) -> Any:
-        return jax.tree.leaves(apply(*structure.unflatten(leaves)))
-
-    def flat_transpose(cotangents: Sequence[Tensor], *leaves: Tensor) -> Any:
-        cotangents = result_structure.unflatten(map(ad.instantiate_zeros, cotangents))
-        gradients = jax.tree.leaves(transpose(structure.unflatten(leaves)[0], cotangents))
-        return [None] * fixed_count + [
-            gradient if ad.is_undefined_primal(leaf) else None
-            for gradient, leaf in zip(gradients, leaves[fixed_count:], strict=True)
-        ]
-
-    results = _linear_p.bind(
-        *leaves, apply=flat_apply, transpose=flat_transpose, types=tuple(map(jax.typeof, like))
-    )
-    return result_structure.unflatten(results)
-
-
-def _apply(*leaves: Tensor, apply: Any, **_: Any) -> Any:
-    return apply(*leaves)
-
-
-def _apply_jvp(leaves: Any, tangents: Any, *, apply: Any, **_: Any) -> Any:
-    return jax.jvp(apply, tuple(leaves), tuple(map(ad.instantiate_zeros, tangents)))
-
-
-def _apply_batched(leaves: Any, axes: Any, *, apply: Any, **_: Any) -> Any:
-    results = jax.vmap(apply, tuple(axes))(*leaves)
-    return results, [0] * len(results)
-
-
-_linear_p = Primitive("keras_prep_linear")
-_linear_p.multiple_results = True
-_linear_p.def_impl(_apply)
-_linear_p.def_abstract_eval(lambda *_, types, **__: types)
-mlir.register_lowering(_linear_p, mlir.lower_fun(_apply))
-ad.primitive_jvps[_linear_p] = _apply_jvp
-ad.primitive_transposes[_linear_p] = lambda *args, transpose, **_: transpose(*args)
-batching.primitive_batchers[_linear_p] = _apply_batched
 
 
 class _Backend:

@@ -188,17 +188,16 @@ class MultiHeadAttention(GroupQueryAttention):
     def _in_groups(self, projected: list[Padded]) -> Padded:
         """Attend within groups of rows of like length, each cut to its longest."""
         query, key, _ = projected
-        groups = self.batch.groups(query.timeline(1), key.timeline(1))
-        sides = groups.queries, groups.keys, groups.keys
-        blocks = zip(
-            *(side.blocks(x.table) for side, x in zip(sides, projected, strict=True)), strict=True
-        )
-        outputs = []
-        for block, rows, keys in zip(blocks, groups.rows, groups.keys.masks, strict=True):
+
+        def on_block(block: list[Tensor], rows: Tensor, keys: Tensor) -> Tensor:
             widths = [ops.shape(x)[1] for x in block[:2]]
             own = {name: _cut(name, mask, rows, *widths) for name, mask in self.own.items()}
-            outputs.append(self._core(list(block), masks.with_a_first_step(keys), own, False)[0])
-        return combined(projected, query.axes, table=groups.queries.table(outputs))
+            return self._core(block, masks.with_a_first_step(keys), own, False)[0]
+
+        tables = [x.table for x in projected]
+        random = self.layer if self.training else None
+        table = query.packing.attend(key.packing, tables, on_block, random)
+        return combined(projected, query.axes, table=table)
 
 
 def _cut(name: str, mask: Tensor, rows: Tensor, queries: Any, keys: Any) -> Tensor:

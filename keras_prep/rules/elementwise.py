@@ -10,7 +10,6 @@ from keras import layers, ops
 from keras_prep import sentinel
 from keras_prep.internals.attachments import detach_mask, with_mask
 from keras_prep.internals.layers import operation_name
-from keras_prep.kernels import gather_rows
 from keras_prep.padded.signals import NoRule
 from keras_prep.padded.tensor import (
     ROWS,
@@ -83,7 +82,7 @@ class Joint(Rule):
             and any(x.is_packed for x in padded)
         ):
             tables = [self._table(x, times[0], len(axes)) for x in operands]
-            return combined(padded, axes, table=compute(*tables))
+            return combined(padded, axes, table=self.batch.packing(times[0]).map(compute, *tables))
         origins = origins_of(padded)
 
         def prepare(x: Padded) -> Tensor:
@@ -106,9 +105,9 @@ class Joint(Rule):
         if _is_one(x.shape[0]) and _is_one(x.shape[1]):
             return x[0]
         if _is_one(x.shape[1]):
-            return gather_rows(x[:, 0], packing.rows % ops.shape(x)[0])
+            return packing.gather(x[:, 0], packing.rows % ops.shape(x)[0])
         if _is_one(x.shape[0]) and x.shape[1] == packing.width is not None:
-            return gather_rows(x[0], packing.positions)
+            return packing.gather(x[0], packing.positions)
         return packing.pack(ops.broadcast_to(x, (packing.batch, packing.width, *ops.shape(x)[2:])))
 
 

@@ -10,11 +10,19 @@ from keras import layers, ops, tree
 from keras_prep import masks
 from keras_prep.internals.layers import operation_name
 from keras_prep.padded.signals import NoRule
-from keras_prep.padded.tensor import Axis, Fill, Padded, Truth, combined, merge_axes, padded_in
+from keras_prep.padded.tensor import (
+    Axis,
+    Fill,
+    Padded,
+    Truth,
+    combined,
+    merge_axes,
+    on_one_row,
+    padded_in,
+)
 from keras_prep.padded.timeline import Clamp, Resize, Timeline
 from keras_prep.rules.base import Rule, axes_of, register, require_features
 from keras_prep.rules.elementwise import Joint
-from keras_prep.rules.stepwise import as_one_row, as_table
 from keras_prep.typing import Tensor
 from keras_prep.validation import is_integer
 
@@ -70,7 +78,7 @@ class Index(Rule):
             axes += [] if is_integer(entry) else [x.axes[axis]]
             axis += 1
         if x.is_packed and entries[:2] == [_ALL, _ALL]:
-            y = combined([x], axes, table=x.table[tuple(entries[1:])])
+            y = x.from_table(x.on_table(lambda row: row[tuple(entries)]))
         else:
             y = x.derive(self.stock(x.values, tuple(entries)), axes, x.fill)
         y.truth = Truth.EVERYWHERE if truth else None
@@ -279,7 +287,7 @@ class Split(Rule):
             x.axes if operation_name(self.layer) == "Split" else x.axes[:axis] + x.axes[axis + 1 :]
         )
         if x.is_packed:
-            return [combined([x], axes, table=as_table(y)) for y in self.stock(as_one_row(x.table))]
+            return list(map(x.from_table, x.on_table(self.stock)))
         return [x.derive(y, axes, x.fill) for y in self.stock(x.values)]
 
 
@@ -357,7 +365,7 @@ class Concatenate(Joint):
         def compute(*values: Tensor) -> Tensor:
             if len(values[0].shape) == len(axes):
                 return self.stock(list(values))
-            return as_table(self.stock(list(map(as_one_row, values))))
+            return on_one_row(lambda *rows: self.stock(list(rows)))(*values)
 
         if all(isinstance(x, Padded) and x.is_sequence for x in inputs):
             y = self.joined(compute, inputs, axes)

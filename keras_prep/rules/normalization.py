@@ -38,17 +38,15 @@ class BatchNormalization(_Normalization):
         if not (training and layer.trainable) or (x.mask is None and own is None):
             return super().run(x, training=training)
         require_features(x, self.read_axes(x))
-        if own is None and packs(x) and not layer.synchronized:
-            before = [ops.copy(weight.value) for weight in layer.non_trainable_weights]
-            y = self.apply(x, True, training=True)
-            self._undo_unless(self.batch.packing(x.timeline(1)).any, before)
-            return y
+        has_renorm = getattr(layer, "renorm", False)
+        if own is None and packs(x) and not (layer.synchronized or has_renorm):
+            return self._on_table(x)
 
         real = x.mask
         if own is not None:
             own = ops.cast(own.values if isinstance(own, Padded) else own, "bool")
             real = masks.both(real, ops.expand_dims(own, -1))
-        if getattr(layer, "renorm", False):
+        if has_renorm:
             if layer.axis % x.ndim < x.ndim - 1 or x.shape[-1] == 1:
                 raise NoRule  # Keras can mask only several channels on the last axis.
             before = [ops.copy(weight.value) for weight in layer.non_trainable_weights]
@@ -62,12 +60,32 @@ class BatchNormalization(_Normalization):
         others = tuple(other for other in range(x.ndim) if other != axis)
         counted = x.zeroed() if own is None else select(real, x.values)
         mean, variance = moments(counted, real, others, layer.synchronized)
-        rate = ops.cast(ops.any(real), mean.dtype) * (1 - layer.momentum)
+        self._update(mean, variance, ops.any(real))
+        shape = [-1 if other == axis else 1 for other in range(x.ndim)]
+        return x.derive(self.normalized(x.finite(), mean, variance, shape), fill=Fill.FINITE)
+
+    def _on_table(self, x: Padded) -> Padded:
+        packing, axis = x.packing, self.layer.axis % x.ndim
+        count = ops.sum(packing.lengths)
+        others = [other - 2 for other in range(2, x.ndim) if other != axis]
+
+        def average(table: Any) -> Tensor:
+            total = packing.total(table)
+            total = ops.mean(total, others, keepdims=True) if others else total
+            return total / ops.cast(ops.maximum(count, 1), total.dtype)
+
+        wide = x.table if x.dtype == "float32" else packing.map(widened, x.table)
+        mean = average(wide)
+        variance = average(packing.map(lambda steps: ops.square(steps - mean), wide))
+        self._update(mean, variance, count > 0)
+        return x.from_table(packing.map(self.normalized, wide, mean, variance, mean.shape))
+
+    def _update(self, mean: Tensor, variance: Tensor, has_real_steps: Tensor) -> None:
+        layer = self.layer
+        rate = ops.cast(has_real_steps, mean.dtype) * (1 - layer.momentum)
         for moving, batch in ((layer.moving_mean, mean), (layer.moving_variance, variance)):
             old = ops.cast(moving, batch.dtype)
             moving.assign(old + rate * (ops.reshape(ops.stop_gradient(batch), (-1,)) - old))
-        shape = [-1 if other == axis else 1 for other in range(x.ndim)]
-        return x.derive(self.normalized(x.finite(), mean, variance, shape), fill=Fill.FINITE)
 
     def _undo_unless(self, has_real_steps: Tensor, before: list[Tensor]) -> None:
         """A batch with no real step says nothing about the data."""

@@ -11,10 +11,19 @@ import numpy as np
 from keras import layers, ops
 
 from keras_prep.padded.signals import NoRule
-from keras_prep.padded.tensor import Axis, Fill, Padded, Rows, combined, merge_axes, padded_in
+from keras_prep.padded.tensor import (
+    Axis,
+    Fill,
+    Padded,
+    Rows,
+    combined,
+    merge_axes,
+    padded_in,
+    replacing,
+)
 from keras_prep.padded.timeline import Timeline
 from keras_prep.rules.base import Rule, register
-from keras_prep.rules.stepwise import as_one_row, as_table, packs
+from keras_prep.rules.stepwise import packs
 from keras_prep.typing import Tensor
 
 _LETTERS = string.ascii_letters
@@ -66,8 +75,9 @@ class Product(Rule):
                 if not isinstance(x, Padded) and None not in x.shape
             )
             if len(uses[result[0]]) == 1 and packs(padded[0], work):
-                rows = [as_one_row(x.table) if isinstance(x, Padded) else x for x in operands]
-                return combined(padded, axes, table=as_table(compute(*rows)))
+                return padded[0].from_table(
+                    padded[0].on_table(lambda row: compute(*replacing(operands, lambda _: row)))
+                )
 
         summed = times - set(result)
         if summed:

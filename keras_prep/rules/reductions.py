@@ -7,12 +7,19 @@ import numpy as np
 from keras import layers, ops, tree
 
 from keras_prep import masks
-from keras_prep.kernels import pool_rows, select
+from keras_prep.kernels import select
 from keras_prep.padded.signals import NoRule
-from keras_prep.padded.tensor import Fill, Padded, Truth, combined, padded_in, unless_all_true
+from keras_prep.padded.tensor import (
+    Fill,
+    Padded,
+    Truth,
+    combined,
+    on_one_row,
+    padded_in,
+    unless_all_true,
+)
 from keras_prep.rules.base import Rule, axes_of, register
 from keras_prep.rules.elementwise import Joint
-from keras_prep.rules.stepwise import as_one_row, as_table
 from keras_prep.typing import Tensor
 
 
@@ -73,10 +80,11 @@ class AlongAxes(Rule):
         if padded_in((others, kwargs)):
             raise NoRule
         if all(x.axes[axis] is None for axis in axes):
-            on_table = x.is_packed
-            values = as_one_row(x.table) if on_table else self.prepare(x)
-            results = self.stock(values, *others, **kwargs)
-            return tree.map_structure(lambda y: self.output(x, y, axes, on_table), results)
+            if x.is_packed:
+                results = x.on_table(lambda row: self.stock(row, *others, **kwargs))
+                return tree.map_structure(lambda y: self.told(x, x.from_table(y), axes), results)
+            results = self.stock(self.prepare(x), *others, **kwargs)
+            return tree.map_structure(lambda y: self.output(x, y, axes), results)
         if x.rows_axis in axes and not set(x.time_axes) <= set(axes):
             raise NoRule
         if any(value is not None for value in (*others, *kwargs.values())):
@@ -91,15 +99,14 @@ class AlongAxes(Rule):
             and name in ("Max", "Mean", "Sum")
             and x.dtype == "float32"
         ):
-            return self.output(x, self._from_table(x, name), axes, False)
+            return self.output(x, self._from_table(x, name), axes)
         results = self.over_padding(x, axes) if x.mask is not None else self.stock(x.values)
-        return tree.map_structure(lambda y: self.output(x, y, axes, False), results)
+        return tree.map_structure(lambda y: self.output(x, y, axes), results)
 
     def _from_table(self, x: Padded, name: str) -> Tensor:
         """Pool over time without making the padded batch again."""
-        packing = self.batch.packing(x.timeline(1))
-        y = pool_rows(x.table, packing.rows, packing.batch, takes_largest=name == "Max")
-        lengths = masks.expand(packing.lengths, x.ndim - 1)
+        y = x.packing.pool(x.table, takes_largest=name == "Max")
+        lengths = masks.expand(x.packing.lengths, x.ndim - 1)
         y = select(lengths > 0, y)
         if name == "Mean":
             y = y / ops.cast(ops.maximum(lengths, 1), y.dtype)
@@ -110,7 +117,7 @@ class AlongAxes(Rule):
     def prepare(self, x: Padded) -> Tensor:
         return x.benign() if self.leaves is Fill.ANYTHING else x.finite()
 
-    def output(self, x: Padded, y: Tensor, axes: tuple[int, ...], on_table: bool) -> Any:
+    def output(self, x: Padded, y: Tensor, axes: tuple[int, ...]) -> Any:
         is_reduced = len(y.shape) < x.ndim or getattr(self.layer, "keepdims", False)
         meanings = list(x.axes)
         if len(y.shape) < x.ndim:
@@ -123,9 +130,11 @@ class AlongAxes(Rule):
             return y  # A statistic of the batch's real values.
         if len(meanings) != len(y.shape):
             raise NoRule
-        if on_table:
-            return combined([x], meanings, table=as_table(y))
-        return x.derive(y, meanings, self.leaves)
+        return self.told(x, x.derive(y, meanings, self.leaves), axes)
+
+    def told(self, x: Padded, y: Padded, axes: tuple[int, ...]) -> Padded:
+        """`y`, with what is known of it as a mask."""
+        return y
 
 
 register("Prod")(AlongAxes)
@@ -141,11 +150,10 @@ class Maximum(AlongAxes):
     def prepare(self, x: Padded) -> Tensor:
         return x.finite()
 
-    def output(self, x: Padded, y: Tensor, axes: tuple[int, ...], on_table: bool) -> Any:
-        output = super().output(x, y, axes, on_table)
+    def told(self, x: Padded, y: Padded, axes: tuple[int, ...]) -> Padded:
         if x.truth and self.sign < 0 and x.is_sequence and axes == tuple(range(2, x.ndim)):
-            output.truth = Truth.EVERYWHERE
-        return output
+            y.truth = Truth.EVERYWHERE
+        return y
 
 
 @register("All", "Amin", "Min")
@@ -257,9 +265,7 @@ class Softmax(Joint):
         if not over_time and not y.is_packed:
             return self.joined(self.stock, operands, meanings)
         if not over_time:
-            return self.joined(
-                lambda *tables: as_table(self.stock(*map(as_one_row, tables))), operands, meanings
-            )
+            return self.joined(on_one_row(self.stock), operands, meanings)
 
         self.batch.note("pooled", x.roots)
         real = y.mask_over(over_time)

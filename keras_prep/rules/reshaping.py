@@ -12,7 +12,6 @@ from keras_prep.padded.signals import NoRule
 from keras_prep.padded.tensor import ROWS, Axis, Fill, Padded, Rows, combined
 from keras_prep.padded.timeline import Resize, Timeline
 from keras_prep.rules.base import Rule, axes_of, register, require_features
-from keras_prep.rules.stepwise import as_one_row, as_table
 
 
 class Rearrangement(Rule):
@@ -28,7 +27,7 @@ class Rearrangement(Rule):
     def run(self, x: Padded) -> Padded:
         axes = self.axes(x)
         if x.is_packed and axes[:2] == x.axes[:2] and self.spares_rows_and_time(x):
-            y = combined([x], axes, table=as_table(self.stock(as_one_row(x.table))))
+            y = x.from_table(x.on_table(self.stock))
         else:
             y = x.derive(self.stock(x.values), axes, x.fill)
         y.truth, y.is_input = x.truth, x.is_input
@@ -123,7 +122,7 @@ class Reshape(Rule):
         axes = [self._meaning(group) for group in groups]
         sizes = [math.prod(map(self._size, group)) for group in groups]
         if x.is_packed and tuple(axes[:2]) == x.axes[:2]:
-            y = combined([x], axes, table=ops.reshape(x.table, (-1, *sizes[2:])))
+            y = combined([x], axes, table=x.packing.map(ops.reshape, x.table, (-1, *sizes[2:])))
         else:
             if {axis for axis in axes if isinstance(axis, Timeline)} - set(x.axes):
                 self.site.require_front()

@@ -3,9 +3,8 @@
 from typing import Any
 
 import numpy as np
-from keras import layers, ops, tree
+from keras import layers, tree
 
-from keras_prep.internals.attachments import moved
 from keras_prep.padded.signals import NoRule
 from keras_prep.padded.tensor import ROWS, Fill, Padded, combined, padded_in, replacing
 from keras_prep.padded.timeline import Timeline
@@ -40,15 +39,6 @@ def packs(x: Padded, work: int = 0) -> bool:
     return x.is_packed or (x.batch.packs and work >= _COSTLY)
 
 
-def as_one_row(table: Tensor) -> Tensor:
-    """A table in the rank of the sequences that it came from."""
-    return ops.expand_dims(table, 0)
-
-
-def as_table(row: Tensor) -> Tensor:
-    return moved(row, lambda values: ops.squeeze(values, 0))
-
-
 @register(layers.ActivityRegularization, layers.ELU, layers.Identity, layers.LeakyReLU, layers.ReLU)
 class FeatureWise(Rule):
     """A stock layer that reads no axis but features, and is finite in value and gradient."""
@@ -65,14 +55,16 @@ class FeatureWise(Rule):
 
     def run(self, inputs: Padded, **kwargs: Any) -> Padded:
         require_features(inputs, self.read_axes(inputs))
-        return self.apply(inputs, packs(inputs, self.work()), **kwargs)
+        # A float8 layer's gradients are statistics of the whole call.
+        is_whole = getattr(self.layer, "quantization_mode", None) == "float8"
+        return self.apply(inputs, packs(inputs, self.work()) and not is_whole, **kwargs)
 
     def apply(self, x: Padded, on_table: bool, **kwargs: Any) -> Padded:
-        y = self.stock(as_one_row(x.table) if on_table else self.prepare(x), **kwargs)
-        axes = (*x.axes, *[None] * len(y.shape))[: len(y.shape)]
         if on_table:
-            return combined([x], axes, table=as_table(y))
-        return x.derive(y, axes, Fill.FINITE)
+            random = self.layer if self.is_random else None
+            return x.from_table(x.on_table(lambda row: self.stock(row, **kwargs), random))
+        y = self.stock(self.prepare(x), **kwargs)
+        return x.derive(y, (*x.axes, *[None] * len(y.shape))[: len(y.shape)], Fill.FINITE)
 
     def prepare(self, x: Padded) -> Tensor:
         return x.finite()

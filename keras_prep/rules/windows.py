@@ -7,18 +7,14 @@ import numpy as np
 from keras import layers, ops
 
 from keras_prep import masks
-from keras_prep.internals.attachments import moved
 from keras_prep.internals.layers import REPEATS_EDGES
-from keras_prep.kernels import as_size, gather_rows, scatter_rows
+from keras_prep.packing import Sliding
 from keras_prep.padded.signals import NoRule, Refusal
-from keras_prep.padded.tensor import Fill, Padded, combined
+from keras_prep.padded.tensor import Fill, Padded, combined, on_one_row
 from keras_prep.padded.timeline import Resize, Timeline
 from keras_prep.rules.base import Rule, register
-from keras_prep.rules.stepwise import as_one_row, as_table, packs
+from keras_prep.rules.stepwise import packs
 from keras_prep.typing import Tensor
-
-# A wider window needs more zeros between rows that lie end to end than their padding had.
-_WIDEST_PACKED = 33
 
 
 class Resizing(Rule):
@@ -161,23 +157,34 @@ class Convolution(Window):
 
     def slide(self, x: Padded, timeline: Timeline) -> Padded:
         work = sum(math.prod(weight.shape) for weight in self.layer.weights)
-        if self.span > _WIDEST_PACKED or not packs(x, work):
-            return super().slide(x, timeline)
-        # The rows lie end to end, each from a multiple of the stride, with zeros between.
-        before, after = self.batch.packing(x.timeline(1)), self.batch.packing(timeline)
-        is_same = self.layer.padding == "same"
-        offsets = self.offsets(before.lengths) if is_same else ops.zeros_like(before.lengths)
-        gap = {"same": self.span // 2, "causal": self.span - 1, "valid": 0}[self.layer.padding]
-        sizes = self.rounded(offsets + before.lengths + gap)
-        starts = ops.cumsum(sizes) - sizes
-        total = as_size(ops.sum(sizes)) + self.rounded(self.span)
-        slots = gather_rows(starts + offsets, before.rows) + before.positions
-        features = x.sizes[2:]
-        row = scatter_rows(ops.reshape(x.table, (-1, math.prod(features))), slots, total)
-        y = as_table(self.compute(as_one_row(ops.reshape(row, (-1, *features)))))
-        slots = gather_rows(starts // self.stride, after.rows) + after.positions
-        table = moved(y, lambda values: gather_rows(values, slots))
-        return combined([x], x.with_axis(1, timeline), table=table)
+        if packs(x, work):
+            table = x.packing.convolve(x.table, self.batch.packing(timeline), self._sliding(x))
+            if table is not None:
+                return combined([x], x.with_axis(1, timeline), table=table)
+        return super().slide(x, timeline)
+
+    def _sliding(self, x: Padded) -> Sliding:
+        layer, lengths, span = self.layer, x.packing.lengths, self.span
+        front, gap = {
+            "same": (max(span - self.stride, 0) // 2, span // 2),
+            "causal": (span - 1, span - 1),
+            "valid": (0, 0),
+        }[layer.padding]
+        is_product = isinstance(layer, layers.Conv1D) and layer.groups == 1
+        return Sliding(
+            span,
+            self.stride,
+            self.setting(layer.dilation_rate),
+            front,
+            self.offsets(lengths) if layer.padding == "same" else ops.zeros_like(lengths),
+            gap,
+            on_one_row(self.compute),
+            self._on_taps if is_product else None,
+        )
+
+    def _on_taps(self, taps: Tensor) -> Tensor:
+        y = ops.tensordot(taps, self.layer.kernel, 2)
+        return self.layer.activation(ops.add(y, self.layer.bias) if self.layer.use_bias else y)
 
 
 @register("Conv", "DepthwiseConv")

@@ -8,7 +8,8 @@ from keras import ops
 
 from keras_prep import masks, sentinel
 from keras_prep.internals.attachments import detach_mask
-from keras_prep.kernels import is_readable, takes_any_shape
+from keras_prep.kernels import is_readable
+from keras_prep.packing import can_pack
 from keras_prep.padded.batch import Batch
 from keras_prep.padded.tensor import ROWS, Fill, Padded, Truth
 from keras_prep.padded.timeline import Accepted, Timeline
@@ -94,7 +95,7 @@ def new_batch(findings: Findings, real: dict[int, Tensor]) -> Batch:
 def _is_worth_packing(work: int, real: list[Tensor]) -> bool:
     sizes = [[n if isinstance(n, int) else None for n in mask.shape] for mask in real]
     steps = max(_TYPICAL_STEPS if None in size else size[0] * size[1] for size in sizes)  # type: ignore[operator]
-    if work * steps < _LEAST_WORK or not takes_any_shape(real[0]):
+    if work * steps < _LEAST_WORK or not can_pack(real[0]):
         return False
     if not is_readable(real[0]):
         return True

@@ -9,7 +9,6 @@ from keras_prep import masks
 from keras_prep.internals.attachments import attach_mask, detach_mask, moved
 from keras_prep.kernels import select
 from keras_prep.padded.batch import Batch
-from keras_prep.padded.packing import Packing
 from keras_prep.padded.tensor import Fill, Padded, unless_all_true
 from keras_prep.padded.timeline import Timeline
 from keras_prep.running.findings import Output
@@ -76,8 +75,9 @@ def _in_place(x: Padded, places: dict[int, tuple[Tensor, bool]], fill: float) ->
     batch = x.batch
     if x.holds_table and x.timeline(1).roots[0] not in batch.accepted:
         mask, moves = places[1]
-        packing = Packing(mask) if moves else batch.packing(x.timeline(1))
-        return moved(x.held, lambda table: packing.unpack(table, fill))
+        if moves:
+            return moved(x.held, lambda table: x.packing.place(table, mask, fill))
+        return moved(x.held, lambda table: x.packing.unpack(table, fill))
 
     def place(values: Tensor) -> Tensor:
         for axis, (mask, moves) in places.items():

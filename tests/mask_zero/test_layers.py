@@ -6,6 +6,7 @@ import pytest
 from keras import layers, ops
 
 import keras_prep as kp
+from keras_prep.internals.layers import REPEATS_EDGES
 from tests.mask_zero.exactness import assert_exact
 from tests.support import (
     BACKEND,
@@ -112,14 +113,16 @@ POOLED = {
 
 @pytest.mark.parametrize("name", KEEP_POSITIONS)
 def test_an_output_with_a_step_for_each_step_keeps_its_positions(name):
-    mask, output_masks = assert_exact(KEEP_POSITIONS[name](), lengths=(5,))
+    by_length = REPEATS_EDGES and name == "average_same"
+    mask, output_masks = assert_exact(KEEP_POSITIONS[name](), (5,), by_length=by_length)
     np.testing.assert_array_equal(output_masks[0], mask)
 
 
 @pytest.mark.parametrize("name", LEFT_ALIGNED)
 def test_any_other_sequence_is_left_aligned(name):
     lengths = (4,) if "backwards" in name else (1, 5, 6)
-    _, output_masks = assert_exact(LEFT_ALIGNED[name](), lengths)
+    by_length = REPEATS_EDGES and name == "average_strided_same"
+    _, output_masks = assert_exact(LEFT_ALIGNED[name](), lengths, by_length=by_length)
     assert (np.diff(output_masks[0].astype(int)) <= 0).all()
 
 

@@ -3,14 +3,16 @@
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from keras import ops
 
 from keras_prep import masks
 from keras_prep.kernels import as_size, gather_rows, larger, scatter_rows, split_rows
-from keras_prep.padded.packing import Packing
 from keras_prep.typing import Tensor
+
+if TYPE_CHECKING:
+    from keras_prep.packing.table import Packing
 
 # Where each group ends, in 96ths of the batch. Long rows are few and costly, so get small groups.
 _ENDS = (3, 8, 20, 40, 66, 96)
@@ -44,7 +46,7 @@ class LengthGroups:
         rows: Each block's rows of the batch. A batch too small for the blocks repeats a row.
     """
 
-    def __init__(self, queries: Packing, keys: Packing) -> None:
+    def __init__(self, queries: "Packing", keys: "Packing") -> None:
         batch = queries.batch
         ends = [(batch * end + 95) // 96 for end in _ENDS]
         if isinstance(batch, int):
@@ -59,7 +61,7 @@ class LengthGroups:
         self.queries = self._side(queries)
         self.keys = self.queries if keys is queries else self._side(keys)
 
-    def _side(self, packing: Packing) -> Side:
+    def _side(self, packing: "Packing") -> Side:
         lengths = [ops.take(packing.lengths, rows) for rows in self.rows]
         widths = [as_size(ops.maximum(ops.max(each), 1)) for each in lengths]
         shapes = [(end - start, w) for (start, end), w in zip(self._bounds, widths, strict=True)]
