@@ -50,11 +50,11 @@ class Buckets(keras.utils.PyDataset):
 
     def __init__(self, x: np.ndarray, y: np.ndarray, batch: int) -> None:
         super().__init__()
-        lengths = x.any(2).sum(1)
-        self.batches = [
-            (x[rows, : -(-lengths[rows].max() // BUCKET_STEPS) * BUCKET_STEPS], y[rows])
-            for rows in np.argsort(-lengths).reshape(-1, batch)
-        ]
+        lengths = x.reshape(*x.shape[:2], -1).any(2).sum(1)
+        self.batches = []
+        for rows in np.argsort(-lengths).reshape(-1, batch):
+            steps = -(-lengths[rows].max() // BUCKET_STEPS) * BUCKET_STEPS
+            self.batches.append((x[rows, :steps], y[rows, :steps]))
         # Keras infers the signature from the first two batches, so they must differ in length.
         self.batches.insert(1, self.batches.pop())
 
@@ -178,8 +178,12 @@ def cold_start(contender: str) -> dict[str, float]:
     }
     first = {phase: 1e3 * timing.seconds(call) for phase, call in calls.items()}
     run_keras(model, "train", x, y, batch)
+    return {**first, "memory": peak_memory()}
+
+
+def peak_memory() -> float:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return {**first, "memory": peak / (2**20 if sys.platform == "darwin" else 2**10)}
+    return peak / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def main() -> None:

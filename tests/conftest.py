@@ -31,3 +31,4 @@ def always_packing(monkeypatch):
     monkeypatch.setattr("keras_prep.running.inputs._LEAST_WORK", 0)
     monkeypatch.setattr("keras_prep.running.inputs._FULLEST", 2)
     monkeypatch.setattr("keras_prep.rules.stepwise._COSTLY", 0)
+    monkeypatch.setattr("keras_prep.running.outputs._WIDE", 0)

@@ -14,6 +14,6 @@ if keras.backend.backend() == "jax":
     from keras_prep.packing.on_jax import Tiles as Packing
     from keras_prep.packing.on_jax import accepts as can_pack
 else:
-    Packing, can_pack = table.Packing, takes_any_shape  # type: ignore[misc]
+    Packing, can_pack = table.Packing, takes_any_shape  # type: ignore[assignment, misc]
 
 __all__ = ["Packing", "Sliding", "can_pack"]

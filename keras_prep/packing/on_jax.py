@@ -104,10 +104,16 @@ class Tiles(Packing):
             *(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in tables)
         )
         results = jax.tree.map(Table, tiles)
-        work = Work(next(_ORDER), jaxpr_as_fun(traced), tables, jax.tree.leaves(results))
-        for result in work.outputs:
-            result.work = work
+        _put_off(jaxpr_as_fun(traced), tables, jax.tree.leaves(results))
         return results
+
+    def fork(self, table: Table) -> Table:
+        forks: dict[Table, Table] = {}
+        for work in _pending([table])[0]:
+            if [x.shape for x in work.outputs] == [table.shape]:
+                fork = forks[work.outputs[0]] = Table(work.outputs[0])
+                _put_off(work.function, [forks.get(x, x) for x in work.inputs], [fork])
+        return forks.get(table, table)
 
     @functools.cached_property
     def _steps(self) -> tuple[Tensor, Tensor]:
@@ -242,9 +248,17 @@ class Tiles(Packing):
         return jnp.where(steps < self.lengths[rows], rows * self.width + steps, _NOWHERE)
 
 
+def _put_off(function: Callable[..., Any], inputs: list[Table], outputs: list[Table]) -> None:
+    work = Work(next(_ORDER), function, inputs, outputs)
+    for table in outputs:
+        table.work = work
+
+
 def _pending(tables: Sequence[Table]) -> tuple[list[Work], list[Table]]:
     """The work that these tables wait for, in order, and the tables that it starts from."""
-    works, stored, waiting = {}, {}, list(tables)
+    works: dict[int, Work] = {}
+    stored: dict[Table, None] = {}
+    waiting = list(tables)
     while waiting:
         table = waiting.pop()
         if table.work is None:

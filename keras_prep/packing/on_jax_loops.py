@@ -96,7 +96,7 @@ def _differentiable(loops: Sequence[Loop], sources: list[Tensor], results: Any) 
         found = iter(linear(push, pull, primals, varying, like))
         return values, [next(found) if _is_float(y) else zero_tangent(y) for y in values]
 
-    return forward(schedule, sources)
+    return list(forward(schedule, sources))
 
 
 def _is_float(x: Any) -> bool:

@@ -107,6 +107,10 @@ class Packing:
         """
         return function(*operands)
 
+    def fork(self, table: Any) -> Any:
+        """An equal table, for a use that should not have to make the padded batch of this one."""
+        return table
+
     def total(self, table: Any) -> Tensor:
         """The sum of all steps."""
         return ops.sum(table, axis=0)

@@ -1,6 +1,7 @@
 """From `Padded` results to the wrapper's outputs: putting the steps in place, under a mask."""
 
 import weakref
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from keras import ops
@@ -8,11 +9,36 @@ from keras import ops
 from keras_prep import masks
 from keras_prep.internals.attachments import attach_mask, detach_mask, moved
 from keras_prep.kernels import select
+from keras_prep.packing import Packing
 from keras_prep.padded.batch import Batch
 from keras_prep.padded.tensor import Fill, Padded, unless_all_true
 from keras_prep.padded.timeline import Timeline
 from keras_prep.running.findings import Output
 from keras_prep.typing import Tensor
+
+# From this many features on, scoring the padding costs more than moving the targets to a table.
+_WIDE = 128
+
+
+class Steps(NamedTuple):
+    """The real steps of a wide output, as a table. `mask` has their places, if they have moved."""
+
+    packing: Packing
+    table: Any
+    mask: Tensor
+
+    def map(
+        self, function: Callable[[Tensor, Tensor], list[Tensor]], y_true: Tensor
+    ) -> list[Tensor]:
+        """The padded results of a function of (steps, ...) targets and predictions."""
+        targets = y_true if self.mask is None else masks.to_front(y_true, self.mask)
+        tables = self.packing.map(function, self.packing.pack(targets), self.table)
+        return [self.placed(table) for table in tables]
+
+    def placed(self, table: Any, fill: float = 0) -> Tensor:
+        if self.mask is None:
+            return self.packing.unpack(table, fill)
+        return self.packing.place(table, self.mask, fill)
 
 
 class Extent(NamedTuple):
@@ -23,6 +49,7 @@ class Extent(NamedTuple):
     time_axes: tuple[int, ...]
     mask: Tensor
     """The output's Keras mask, or None."""
+    steps: "Steps | None" = None
 
 
 _EXTENTS: dict[int, Extent] = {}
@@ -70,14 +97,17 @@ def placement(batch: Batch, timeline: Timeline, real: dict[int, Tensor]) -> tupl
     return ops.where(ops.expand_dims(stays, 1), masks.to_width(given, width), front), True
 
 
+def _steps(x: Padded, places: dict[int, tuple[Tensor, bool]]) -> Steps | None:
+    if not x.holds_table or x.timeline(1).roots[0] in x.batch.accepted:
+        return None
+    mask, moves = places[1]
+    return Steps(x.packing, x.packing.fork(x.held), mask if moves else None)
+
+
 def _in_place(x: Padded, places: dict[int, tuple[Tensor, bool]], fill: float) -> Tensor:
     """The values of `x` where they belong, with `fill` elsewhere."""
-    batch = x.batch
-    if x.holds_table and x.timeline(1).roots[0] not in batch.accepted:
-        mask, moves = places[1]
-        if moves:
-            return moved(x.held, lambda table: x.packing.place(table, mask, fill))
-        return moved(x.held, lambda table: x.packing.unpack(table, fill))
+    if steps := _steps(x, places):
+        return moved(x.held, lambda table: steps.placed(table, fill))
 
     def place(values: Tensor) -> Tensor:
         for axis, (mask, moves) in places.items():
@@ -131,6 +161,7 @@ def finished(x: Any, known: Output, real: dict[int, Tensor], data_format: str) -
     places = {axis: placement(x.batch, x.timeline(axis), real) for axis in x.time_axes}
     # Keras's cross-entropies divide by the sum, and NaN would survive the loss's mask.
     fill = (2**-14 if x.dtype == "float16" else 1e-30) if known.is_distribution else 0
+    steps = _steps(x, places) if x.ndim == 3 and (x.shape[-1] or 0) >= _WIDE else None
     values, counted = _in_place(x, places, fill), _real(x, places)
 
     shown, axis, own = _shown(x), masked_axis(x), own_mask_of(x)
@@ -152,10 +183,11 @@ def finished(x: Any, known: Output, real: dict[int, Tensor], data_format: str) -
     time_axes = tuple(shown)
     if x.is_sequence and shown and data_format == "channels_first":
         values = moved(values, lambda v: masks.time_back(v, data_format))
-        counted, time_axes = masks.time_back(counted, data_format), (x.ndim - 1,)
+        counted, time_axes, steps = masks.time_back(counted, data_format), (x.ndim - 1,), None
     values = moved(values, detach_mask) if values is x.held else values
     if x.time_axes and not shown:
         counted = ops.any(counted, axis=1, keepdims=True)
     return set_extent(
-        values if mask is None else attach_mask(values, mask), Extent(counted, time_axes, mask)
+        values if mask is None else attach_mask(values, mask),
+        Extent(counted, time_axes, mask, steps),
     )

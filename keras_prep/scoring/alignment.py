@@ -1,12 +1,13 @@
 """Lining a target up with a wrapper's output, and clearing its padding."""
 
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from keras import ops, tree
 
 from keras_prep import masks
-from keras_prep.internals.attachments import detach_mask, moved
+from keras_prep.internals.attachments import detach_mask, mask_of, moved
 from keras_prep.internals.layers import is_stock
 from keras_prep.internals.training import function_name, wraps_a_users_function
 from keras_prep.kernels import select
@@ -94,3 +95,20 @@ def aligned(scorer: Any, y_true: Tensor, y_pred: Tensor, extent: Extent) -> Alig
     if y_true is not None:
         y_true = select(leading(real, len(y_true.shape)), y_true)
     return Aligned(y_true, y_pred, leading(real, len(y_pred.shape) - 1 or 1))
+
+
+def on_real_steps(
+    scorer: Any, function: Callable[..., Tensor], y_true: Tensor, extent: Extent
+) -> tuple[Tensor, Tensor] | None:
+    """A stock function's value at each step and its mask, if the padding can be spared the work."""
+    if extent.steps is None or not _OVER_A_VECTOR.search(function_name(scorer)):
+        return None
+    if scorer.get_config().get("axis", -1) != -1 or len(y_true.shape) < 2:
+        return None
+
+    def scores(y_true: Tensor, y_pred: Tensor) -> list[Tensor]:
+        values = function(y_true, ops.convert_to_tensor(y_pred, scorer.dtype))
+        return [x for x in (values, mask_of(values)) if x is not None]
+
+    values, mask, *_ = *extent.steps.map(scores, y_true), None
+    return values, mask

@@ -11,7 +11,7 @@ from keras_prep.internals.layers import is_stock
 from keras_prep.internals.training import function_name
 from keras_prep.kernels import select
 from keras_prep.running.outputs import Extent, extent_of
-from keras_prep.scoring.alignment import aligned, is_stepwise, leading
+from keras_prep.scoring.alignment import aligned, is_stepwise, leading, on_real_steps
 from keras_prep.scoring.following import Followed
 from keras_prep.scoring.means import MeanOverBatches, Share, share_of
 from keras_prep.typing import Tensor
@@ -65,10 +65,11 @@ class RealStepsLoss:
             values, real = _ctc(y_true, y_pred, extent)
         elif is_stepwise(loss, y_pred, extent):
             y_true, y_pred, real = aligned(loss, y_true, y_pred, extent)
-            values = loss.call(y_true, y_pred)
+            found = on_real_steps(loss, loss.call, y_true, extent)
+            values, own = found or (values := loss.call(y_true, y_pred), mask_of(values))
             if not len(values.shape) and not extent.time_axes:
                 values = self.followed.over_rows(y_true, y_pred, real, values)
-            real = masks.both(leading(real, len(values.shape)), mask_of(values))  # `ignore_class`
+            real = masks.both(leading(real, len(values.shape)), own)  # `ignore_class`
         else:
             values, real = self.followed(y_true, y_pred, extent)
         if real is None or not len(values.shape):

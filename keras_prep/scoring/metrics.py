@@ -9,7 +9,7 @@ from keras_prep.internals.attachments import moved
 from keras_prep.internals.training import function_of
 from keras_prep.kernels import select
 from keras_prep.running.outputs import Extent, extent_of
-from keras_prep.scoring.alignment import aligned, is_stepwise, leading
+from keras_prep.scoring.alignment import aligned, is_stepwise, leading, on_real_steps
 from keras_prep.scoring.following import Followed
 from keras_prep.scoring.losses import weights_like
 from keras_prep.scoring.means import MeanOverBatches, share_of
@@ -72,8 +72,11 @@ class RealStepsUpdate:
             return ops.reshape(x, (-1, *ops.shape(x)[rank:])) if rank > 1 else x
 
         real = ops.broadcast_to(real, ops.shape(y_pred)[:rank])
-        y_true, y_pred = folded(y_true), moved(y_pred, folded)
         if self.function and self.followed and self.reported is not self.metric:
+            if found := on_real_steps(self.metric, self.function, y_true, extent):
+                self._add(found[0], real, given, extent)
+                return
+            y_true, y_pred = folded(y_true), moved(y_pred, folded)
             values = self.function(y_true, y_pred)
             if not len(values.shape):
                 values = self.followed.over_rows(y_true, y_pred, folded(real), values)
@@ -81,6 +84,7 @@ class RealStepsUpdate:
                 values = ops.reshape(values, (*ops.shape(real), *ops.shape(values)[1:]))
             self._add(values, real, given, extent)
             return
+        y_true, y_pred = folded(y_true), moved(y_pred, folded)
         weights = folded(_weights(real, given))
         if not isinstance(self.metric, _WEIGH_ROWS) and _counts_entries(self.metric):
             weights = ops.broadcast_to(leading(weights, len(y_pred.shape)), ops.shape(y_pred))

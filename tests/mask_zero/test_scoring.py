@@ -64,6 +64,13 @@ def targets(sparse):
     return (LABELS, pad([LABELS], MASK, -1)) if sparse else (ONE_HOT, pad([ONE_HOT], MASK, np.nan))
 
 
+@pytest.fixture(params=["padded", "packed"])
+def _either_way(request):
+    if request.param == "packed":
+        request.getfixturevalue("always_packing")
+
+
+@pytest.mark.usefixtures("_either_way")
 @pytest.mark.parametrize("sparse", [False, True])
 def test_every_stock_metric_in_fit_and_evaluate(sparse):
     model, (real, padded) = tagger(), targets(sparse)
@@ -88,6 +95,7 @@ def test_every_stock_metric_in_fit_and_evaluate(sparse):
 
 
 @pytest.mark.backends("torch")
+@pytest.mark.usefixtures("_either_way")
 @pytest.mark.parametrize("sparse", [False, True])
 def test_every_stock_loss(sparse):
     model, (real, padded) = tagger(), targets(sparse)
@@ -100,6 +108,7 @@ def test_every_stock_loss(sparse):
         )
 
 
+@pytest.mark.usefixtures("_either_way")
 def test_an_ignored_class_stays_ignored():
     model, loss = tagger(), losses.SparseCategoricalCrossentropy(ignore_class=1)
     wrapped = kp.wrap(model)

@@ -80,6 +80,23 @@ def test_batch_statistics_cover_all_real_steps_at_once():
     assert_close(wrapped.get_weights(), trained[0])
 
 
+def test_a_softmax_is_trained_on_its_real_steps():
+    convolution, rows = layers.Conv1D(4, 2, padding="causal"), rows_of([70])
+    model = model_of(lambda x: layers.Softmax()(layers.Dense(4)(convolution(x))))
+    labels, start = np.arange(70) % 4, model.get_weights()
+    mask = make_mask([70, 0], 90, "gaps")
+    results = []
+    for each, x, y in (
+        (model, rows[0][None], labels[None]),
+        (kp.wrap(model), pad(rows, mask), pad([labels], mask, -1)),
+    ):
+        model.set_weights(start)
+        each.compile(keras.optimizers.SGD(0.5), "sparse_categorical_crossentropy", metrics=["acc"])
+        history = each.fit(x, y, verbose=0).history
+        results.append([np.array(history["loss"] + history["acc"]), model.get_weights()])
+    assert_close(*results)
+
+
 def test_equal_steps_share_the_gradient_of_their_maximum():
     dense = layers.Dense(2)
     wrapped = kp.wrap(model_of(lambda x: layers.GlobalMaxPooling1D()(dense(x))))
