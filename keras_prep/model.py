@@ -115,7 +115,7 @@ class _Wrapped(CarriesToMetrics):
         loss = self._as_the_original("compute_loss", x, y, y_pred, sample_weight, training=training)
         if total := loss_tracker(self):
             first = next(y for y in tree.flatten([y_pred, x]) if y is not None)
-            total.add_batch(loss, first, extent_of(first))
+            total.add_batch(loss, first, is_stock(type(self.masked.layer).compute_loss))
         return loss
 
     def pack_prediction(self, y_pred: Any) -> Any:

@@ -164,6 +164,9 @@ class Prober(Runner):
     def dispatch(self, operation: keras.Operation, args: Any, kwargs: Any) -> Any:
         if is_differentiating() != self.was_differentiating:  # Inside a custom gradient, on torch.
             raise NoRule
+        if isinstance(operation, keras.layers.Embedding):
+            for x in padded_in((args, kwargs)):
+                self.batch.note("table", x.sources, id(operation))
         try:
             return self._choose(operation, args, kwargs)
         except Retry as retry:

@@ -121,6 +121,14 @@ def side_inputs(subject: Subject, reading: Reading, facts: Facts) -> list[Group]
     certain = [
         g for g in reading.groups if shows(g, "sequence", "masks") or any(map(is_free, g.members))
     ]
+    # A model with no `Input` fixes no width, so ids that index a sequence's table are words too.
+    tables = {i: t for i, t in facts.get("table", {}).items() if not subject.given[i].declared}
+    of_sequences = {tables[i] for g in certain for i in g.members if i in tables}
+    certain = [
+        g
+        for g in reading.groups
+        if g in certain or (shows(g, "pooled") and of_sequences & set(map(tables.get, g.members)))
+    ]
     likely = [g for g in reading.groups if g not in certain and shows(g, "pooled", "output")]
     for group in likely if certain else ():
         if all(len(subject.given[i].shape) != 3 for i in group.members):

@@ -6,7 +6,7 @@ import keras
 from keras import metrics, ops
 
 from keras_prep.internals.training import copy_direction
-from keras_prep.running.outputs import Extent
+from keras_prep.running.outputs import Extent, extent_of
 from keras_prep.typing import Tensor
 
 
@@ -66,8 +66,6 @@ class MeanOverBatches(keras.Metric):
 class TotalLoss(MeanOverBatches):
     """The reported `loss`. Each output has its own steps, so its loss has a mean of its own.
 
-    What is left, such as penalties, is weighed like the first loss.
-
     Attributes:
         terms: The compiled losses in order, once Keras has paired them with the outputs.
     """
@@ -75,30 +73,35 @@ class TotalLoss(MeanOverBatches):
     def __init__(self) -> None:
         super().__init__(metrics.Mean("loss"))
         self.terms: list[Any] = []
+        self.only_term = MeanOverBatches(metrics.Mean("only_term"))
 
-    def add_batch(self, total: Tensor, y_pred: Tensor, extent: Extent | None) -> None:
-        """Count what `compute_loss` has returned. `y_pred` is the model's first output."""
-        scored = [(term, term.take_last()) for term in self.terms]
-        scored = [(term, last) for term, last in scored if last]
+    def add_batch(self, total: Tensor, y_pred: Tensor, is_stock: bool) -> None:
+        """Count what `compute_loss` has returned. `y_pred` is the model's first output.
+
+        What Keras adds to the compiled losses are penalties, which count once for each row. What a
+        user's `compute_loss` adds is weighed like the first loss, of which it may be a multiple.
+        """
         # Under `tf.distribute`, a loss is its device's part of the mean over all devices.
         one = ops.ones((1, 1))
         devices = 1 / keras.losses.MeanAbsoluteError(dtype="float32")(0 * one, one)
-        rest = devices * ops.cast(total, "float32")
-        for term, (value, share) in scored:
-            if term.mean is not None:
-                value = devices * ops.cast(value, "float32")
-                term.mean.add(ops.stop_gradient(value), share)
-                rest -= term.weight * value
-        if scored:
-            share = scored[0][1][1]
-        else:
-            share = share_of(y_pred, extent)
-            share = share._replace(steps=share.rows)
-        self.add(ops.stop_gradient(rest), share)
+
+        def unscaled(loss: Tensor) -> Tensor:
+            return devices * ops.cast(ops.stop_gradient(loss), "float32")
+
+        rest, shares = unscaled(total), []
+        for term in self.terms:
+            if last := term.take_last():
+                value, share = unscaled(last[0]), last[1]
+                (term.mean or self.only_term).add(value, share)
+                rest = ops.where(ops.isfinite(value), rest - term.weight * value, 0)
+                shares.append(share)
+        share = shares[0] if shares else share_of(y_pred, extent_of(y_pred))
+        self.add(rest, share if shares and not is_stock else share._replace(steps=share.rows))
 
     def result(self) -> Tensor:
-        return super().result() + sum(
-            ops.cast(term.weight * term.mean.result(), self.dtype)
-            for term in self.terms
-            if term.mean is not None
-        )
+        means = ((term.weight, term.mean or self.only_term) for term in self.terms)
+        return super().result() + sum(weight * mean.result() for weight, mean in means)
+
+    def reset_state(self) -> None:
+        super().reset_state()
+        self.only_term.reset_state()

@@ -76,6 +76,20 @@ def test_two_readings_of_the_inputs_are_refused_with_the_arguments_that_choose()
     assert_close(wrap(both, sequences=[["words"]])(x), both(x))
 
 
+def test_a_subclassed_model_that_averages_words_from_a_sequences_table():
+    class Towers(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.embed, self.gru = layers.Embedding(9, 2), layers.GRU(2)
+
+        def call(self, x):
+            return self.gru(self.embed(x[0])) + ops.mean(self.embed(x[1]), 1)
+
+    model = Towers()
+    alone = model([np.array([[1, 2]]), np.array([[4]])])
+    assert_close(wrap(model)([np.array([[1, 2, 0]]), np.array([[4, 0]])]), alone)
+
+
 def pair():
     inputs = [keras.Input((None, 2), name=name) for name in "ab"]
     return keras.Model(inputs, layers.Add()(inputs))

@@ -256,7 +256,7 @@ def test_a_model_whose_first_call_is_in_fit():
 
 def two_heads():
     x = keras.Input((None, 2))
-    tags = layers.Dense(1, name="tags", kernel_regularizer="l2")(x)
+    tags = layers.Dense(1, name="tags", activity_regularizer="l1")(x)
     return randomize(keras.Model(x, [tags, layers.GlobalMaxPooling1D(name="peak")(x)]))
 
 
@@ -264,7 +264,7 @@ def test_reported_losses_ignore_empty_rows_and_the_batch_size():
     model = two_heads()
     tags = np.abs(to_numpy(model(X[MASK][None])[0])).mean()
     peak = np.mean([np.square(row.max(0)) for row in ROWS if len(row)])
-    total = 2 * tags + 3 * peak + float(sum(model.losses))
+    total = 2 * tags + 3 * peak + 0.01 * tags * MASK.sum() / np.count_nonzero(LENGTHS)
     expected = {"loss": total, "tags_loss": tags, "peak_loss": peak, "tags_mae": tags}
     model.compile(keras.optimizers.SGD(0.0), ["mae", "mse"], [2, 3], metrics=[["mae"], []])
     wrapped, y = kp.wrap(model), [0 * X[..., :1], 0 * X[:, 0]]
