@@ -11,7 +11,7 @@ from keras_prep import dl4j
 from keras_prep.cli.models import add_version_option
 from keras_prep.cli.recording import Recording, read_recording
 from keras_prep.cli.terminal import FOUND_A_PROBLEM, SUCCESS, show
-from keras_prep.dl4j.describe.network import describe
+from keras_prep.dl4j.describe.network import parse_network
 from keras_prep.dl4j.read.archive import open_archive
 from keras_prep.dl4j.read.arrays import Array
 
@@ -86,7 +86,7 @@ def _load(arguments: argparse.Namespace, recording: Recording) -> keras.Model:
         )
 
     with open_archive(arguments.source) as archive:
-        count = len(describe(archive.configuration()).inputs)
+        count = len(parse_network(archive.configuration()).inputs)
     if count != len(recording.inputs):
         raise ValueError(
             f"The network has {count} inputs, but the recording has {len(recording.inputs)}."

@@ -13,7 +13,7 @@ from keras_prep.dl4j.convert.scaling import denormalize
 from keras_prep.dl4j.convert.signal import Signal
 from keras_prep.dl4j.convert.weights import pick
 from keras_prep.dl4j.describe.config import Config
-from keras_prep.dl4j.describe.network import describe
+from keras_prep.dl4j.describe.network import parse_network
 from keras_prep.dl4j.describe.parameters import distribution_size
 from keras_prep.dl4j.errors import blaming
 from keras_prep.dl4j.read.archive import Source, open_archive
@@ -40,7 +40,7 @@ def load_decoder(
             features, if the file holds a normalizer.
     """
     with open_archive(path) as archive:
-        network = describe(archive.configuration())
+        network = parse_network(archive.configuration())
         found = [v for v in network.vertices if any(p.library_kind == _KIND for p in v.parts())]
         chosen = [vertex for vertex in found if layer in (None, vertex.name)]
         if len(chosen) != 1:

@@ -47,14 +47,15 @@ class Unwritable(NamedTuple):
 class UnwritableError(ValueError):
     """DL4J cannot compute the model the same way. `unwritable` lists all the parts at fault."""
 
-    def __init__(self, unwritable: Sequence[Unwritable]) -> None:
-        super().__init__(unwritable)
+    def __init__(self, unwritable: Sequence[Unwritable], advice: str = "") -> None:
+        super().__init__(unwritable, advice)
         self.unwritable = tuple(unwritable)
 
     def __str__(self) -> str:
         listing = "".join(f"\n  {part}" for part in self.unwritable)
         return (
             f"DL4J cannot compute these parts of the model the same way:{listing}\n"
+            f"{self.args[1]}"
             "To run the model on the JVM as it is, use ONNX Runtime on the file from "
             'model.export("model.onnx", format="onnx").'
         )

@@ -7,7 +7,7 @@ import keras
 from keras_prep.dl4j.convert.assemble import Assembly, find_unsupported
 from keras_prep.dl4j.convert.inputs import InputShape
 from keras_prep.dl4j.convert.training import compile_model
-from keras_prep.dl4j.describe.network import describe
+from keras_prep.dl4j.describe.network import parse_network
 from keras_prep.dl4j.errors import TrainingWarning, UnsupportedError
 from keras_prep.dl4j.read.archive import Source, open_archive
 from keras_prep.dl4j.write.origin import remember
@@ -50,7 +50,7 @@ def load_model(
             fault of the release that saved it. The two errors above are subclasses of this one.
     """
     with open_archive(path) as archive:
-        network = describe(archive.configuration())
+        network = parse_network(archive.configuration())
         if unsupported := find_unsupported(network):
             raise UnsupportedError(unsupported)
         assembly = Assembly(

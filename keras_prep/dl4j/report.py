@@ -11,7 +11,7 @@ from rich.text import Text
 
 from keras_prep.dl4j.convert.assemble import Assembly, find_unsupported
 from keras_prep.dl4j.convert.inputs import InputShape
-from keras_prep.dl4j.describe.network import describe
+from keras_prep.dl4j.describe.network import parse_network
 from keras_prep.dl4j.errors import MissingFactError, Unsupported
 from keras_prep.dl4j.read.archive import Source, open_archive
 from keras_prep.text import printable
@@ -74,7 +74,7 @@ def inspect_model(
     a `ValueError`.
     """
     with open_archive(path) as archive:
-        network = describe(archive.configuration())
+        network = parse_network(archive.configuration())
         unsupported = find_unsupported(network)
         try:
             normalizer = archive.normalizer()

@@ -18,6 +18,11 @@ from keras_prep.dl4j.write.origin import Original, origin_of
 from keras_prep.dl4j.write.training import updating
 from keras_prep.dl4j.write.walk import Walk, has_graph
 
+_FOR_WRAPPED = (
+    "To write the loaded network in its original form, with what it has learnt through `wrap`, "
+    "save the model that you wrapped, which is `model.masked.layer`."
+)
+
 
 def save_model(model: keras.Model, path: str | os.PathLike[str]) -> str:
     """Write a Keras model as a file that DL4J's `ModelSerializer` opens. It needs no Java.
@@ -51,17 +56,20 @@ def save_model(model: keras.Model, path: str | os.PathLike[str]) -> str:
         write_archive(path, original.entries(), original.format)
         return original.kind
 
+    # Wrapped, a loaded network computes something else on padding than its configuration says.
+    inner = getattr(getattr(model, "masked", None), "layer", None)
+    advice = _FOR_WRAPPED if isinstance(inner, keras.Model) and origin_of(inner) else ""
     out = Builder()
-    network = _translate(out, model)
+    network = _translate(out, model, advice and f"{advice}\n")
     as_stack = isinstance(model, keras.Sequential) and network.is_stack
     kind = "MultiLayerNetwork" if as_stack else "ComputationGraph"
     double = any(variable.dtype == "float64" for variable in model.weights)
     settings = updating(out, getattr(model, "optimizer", None))
     configuration = network.configuration(as_stack, settings, "DOUBLE" if double else "FLOAT")
-    if origin is not None:
+    if origin is not None or advice:
         warnings.warn(
             "The model's structure has changed since it was loaded, so it is written as a new "
-            f"{kind} that takes and returns the arrays of the Keras model.",
+            f"{kind} that takes and returns the arrays of the Keras model. {advice}".rstrip(),
             stacklevel=2,
         )
     if names := list(dict.fromkeys(out.gap_sensitive)):
@@ -83,7 +91,7 @@ def save_model(model: keras.Model, path: str | os.PathLike[str]) -> str:
     return kind
 
 
-def _translate(out: Builder, model: keras.Model) -> Network:
+def _translate(out: Builder, model: keras.Model, advice: str) -> Network:
     if not has_graph(model):
         reason = "its `call` is Python code. Build it as a Sequential or Functional model"
         raise UnwritableError([Unwritable(model.name, type(model).__name__, reason)])
@@ -106,6 +114,6 @@ def _translate(out: Builder, model: keras.Model) -> Network:
         except Refusal as refusal:
             walk.refused.append(Unwritable(owner, "output", str(refusal)))
     if walk.refused:
-        raise UnwritableError(list(dict.fromkeys(walk.refused)))
+        raise UnwritableError(list(dict.fromkeys(walk.refused)), advice)
     out.scope = Scope()
     return Network(list(out.inputs), out.vertices, names)

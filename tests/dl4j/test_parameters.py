@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from keras_prep.dl4j.convert.assemble import Assembly
-from keras_prep.dl4j.describe.network import describe
+from keras_prep.dl4j.describe.network import parse_network
 from keras_prep.dl4j.describe.parameters import parameters_of
 from keras_prep.dl4j.read.archive import open_archive
 from tests.dl4j.recordings import Recording, names
@@ -17,7 +17,7 @@ FAMILIES = ("conv_", "dense_", "embedding", "norm_", "rnn_", "loss_center", "mas
 def test_the_variables_give_the_vector_back_bit_for_bit(name):
     recording = Recording(name)
     with open_archive(recording.path) as archive:
-        network, stored = describe(archive.configuration()), archive.parameters()
+        network, stored = parse_network(archive.configuration()), archive.parameters()
         vector = stored.take((stored.count,), "C", "float32")
         assembly = Assembly(network, archive.parameters(), None)
         assembly.add_inputs([x.shape[1:] for x in recording.arrays("inputs")])

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_prep import dl4j
-from keras_prep.dl4j.describe.network import describe
+from keras_prep.dl4j.describe.network import parse_network
 from keras_prep.dl4j.describe.release import Release
 from keras_prep.dl4j.read.archive import open_archive
 from tests.dl4j import files
@@ -123,7 +123,7 @@ def test_the_loaders_own_layers_run_train_and_save(name, tmp_path):
 def test_no_trace_rules_out_the_release_that_saved_a_file():
     for case in map(Case, NAMES):
         with open_archive(case.file) as archive:
-            network, header = describe(archive.configuration()), archive.parameters().header
+            network, header = parse_network(archive.configuration()), archive.parameters().header
         assert case.release in Release.of(network, header, None).candidates, case.name
 
 

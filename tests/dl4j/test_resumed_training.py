@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from keras_prep import dl4j, wrap
 from keras_prep.dl4j.layers.loss import DL4JLoss
 from keras_prep.dl4j.read.arrays import JavaStream, read_array
-from keras_prep.dl4j.training.state import progress_of
+from keras_prep.dl4j.training.state import stretches
 from keras_prep.dl4j.training.windows import for_each_window
 from tests.dl4j import files
 from tests.dl4j.recordings import FOLDER, Recording, quiet
@@ -51,13 +51,22 @@ def train(model, data, steps=STEPS):
     return model
 
 
+def state_of(model):
+    """The updaters' state as DL4J's flat array."""
+    parts = [each.to_dl4j(to_numpy(variable)) for each, variable in stretches(model.optimizer)]
+    return np.concatenate([np.zeros(0, "float32"), *parts])
+
+
+def iterations_of(model):
+    return int(to_numpy(model.optimizer.iterations))
+
+
 def assert_ends_as_recorded(model, recording):
     outputs = keras.tree.flatten(model.predict_on_batch(recording.inputs))
     assert_close(outputs, recording.arrays("trained_outputs"), TOLERANCE)
     if "iterations" in recording.fields:
-        progress, state = progress_of(model), np.array(recording.fields["updater_state"])
-        assert progress.iterations == recording.fields["iterations"]
-        assert_close(progress.state, state, TOLERANCE)
+        assert iterations_of(model) == recording.fields["iterations"]
+        assert_close(state_of(model), np.array(recording.fields["updater_state"]), TOLERANCE)
 
 
 def saved_and_opened(model, folder):
@@ -112,7 +121,7 @@ def test_the_state_comes_back_as_dl4j_saved_it(name):
     recording = recorded(name)
     stored = files.entries_of(recording.path)["updaterState.bin"]
     expected = read_array(JavaStream(io.BytesIO(stored), "state", len(stored)))
-    np.testing.assert_array_equal(progress_of(recording.load()).state, expected.ravel())
+    np.testing.assert_array_equal(state_of(recording.load()), expected.ravel())
 
 
 @pytest.mark.backends("tensorflow")
@@ -189,11 +198,25 @@ def test_a_damaged_state_is_refused_and_the_network_still_opens():
     assert not dl4j.load_model(files.zipped(entries), compile=False).compiled
 
 
-@pytest.mark.backends("torch")
-def test_a_wrapped_model_trains_on_in_the_same_way():
-    recording = recorded("0.9.1_dropout_graveslstm")
-    model = wrap(recording.load(), data_format="channels_first")
-    assert_ends_as_recorded(train(model, batch(recording)), recording)
+@pytest.mark.parametrize(
+    "name",
+    [
+        "recurrent",
+        pytest.param("0.9.1_dropout_graveslstm", marks=pytest.mark.backends("torch")),
+    ],
+)
+def test_training_through_wrap_goes_back_to_dl4j_with_its_state(name, tmp_path):
+    recording = recorded(name)
+    model, data = train(recording.load(), batch(recording), 2), batch(recording)
+    wrapped = train(wrap(model, data_format="channels_first"), data, 3)
+    wrapped = train(saved_and_opened(wrapped, tmp_path), data, STEPS - 5)
+    assert_ends_as_recorded(wrapped, recording)
+    recording.path = tmp_path / "model.zip"
+    with pytest.raises(dl4j.UnwritableError, match=r"model\.masked\.layer"):
+        dl4j.save_model(wrapped, recording.path)
+    dl4j.save_model(wrapped.masked.layer, recording.path)
+    assert_ends_as_recorded(recording.load(), recording)
+    assert iterations_of(model) == iterations_of(wrapped) - (STEPS - 5)
 
 
 def test_layers_can_be_frozen_after_loading(tmp_path):
@@ -263,10 +286,10 @@ def test_a_penalty_is_not_taken_for_a_gradient():
 def test_windows_work_for_a_free_length_under_xla():
     model = recorded("windows_graph").load()
     model.jit_compile = True
-    before = progress_of(model).iterations
+    before = iterations_of(model)
     for length in (1, 4, 5):  # TensorFlow leaves the length open when it traces again
         model.train_on_batch([random(2, 3, length), random(2, 2)], np.full((2, 2, length), 0.5))
-    assert progress_of(model).iterations - before == 1 + 2 + 3
+    assert iterations_of(model) - before == 1 + 2 + 3
 
 
 @pytest.mark.backends("torch")

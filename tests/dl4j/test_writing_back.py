@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 
 import keras
 import numpy as np
@@ -150,3 +152,10 @@ def test_trained_gaps_of_a_dilated_deconvolution_are_not_dropped(path):
     assert json.loads(entries_of(path)["configuration.json"]) == stack(layer)
     with pytest.raises(ValueError, match="filled the gaps"):
         dl4j.save_model(randomize(model), path)
+
+
+@pytest.mark.backends("jax", "torch")
+def test_remembering_the_file_imports_no_other_backend():
+    script = "import sys; from keras_prep import dl4j; dl4j.load_model(sys.argv[1]); "
+    script += "sys.exit('tensorflow' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script, FOLDER / "updater_adam.zip"], check=True)

@@ -71,7 +71,7 @@ class Network:
             yield from vertex.parts()
 
 
-def describe(configuration: Any) -> Network:
+def parse_network(configuration: Any) -> Network:
     """Describe the network in a parsed `configuration.json`."""
     if isinstance(configuration, dict) and "confs" in configuration:
         network = _describe_stack(Config("MultiLayerNetwork", configuration))

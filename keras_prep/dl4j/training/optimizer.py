@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, is_dataclass, replace
+from itertools import chain
 from typing import Any
+from weakref import WeakValueDictionary
 
 import keras
 import numpy as np
@@ -12,8 +14,12 @@ from keras_prep.dl4j.describe.parameters import Parameter
 from keras_prep.dl4j.layers.schedule import DL4JSchedule
 from keras_prep.dl4j.training.rule import Amount, Rule, normalize
 from keras_prep.dl4j.training.updaters import UPDATERS
+from keras_prep.internals.optimizers import adopt_variables
 from keras_prep.serialization import serializable
 from keras_prep.typing import Tensor
+
+# The optimizer first built for each weight, by the weight's id. It keeps the weight alive.
+_BUILT_FOR: "WeakValueDictionary[int, DL4JOptimizer]" = WeakValueDictionary()
 
 
 @dataclass
@@ -32,6 +38,8 @@ class DL4JOptimizer(keras.optimizers.Optimizer):
     """DL4J's updaters, one for each parameter, with DL4J's order of operations around them.
 
     `load_model` makes it for one network. Setting `learning_rate` scales the rate of every layer.
+    The state and the counts belong to the weights: a copy that is built for the same weights, as
+    `wrap` makes one, shares them. So the loaded model has its progress, whichever of them trained.
 
     Args:
         rules: One `Rule` for each parameter, in DL4J's order.
@@ -91,7 +99,14 @@ class DL4JOptimizer(keras.optimizers.Optimizer):
         super().build(variables)
         dtype = variables[0].dtype if variables else keras.config.floatx()
         self._plan.variables, self._plan.rows = variables, placed
-        self._plan.state = [self._new_state(rule, dtype) for rule in self.rules]
+        first = next(filter(None, (_BUILT_FOR.get(id(each)) for each in variables)), None)
+        if first is None:
+            self._plan.state = [self._new_state(rule, dtype) for rule in self.rules]
+            _BUILT_FOR.update({id(each): self for each in variables})
+        else:
+            self._plan.state = first.state
+            counts = {id(self.iterations): first.iterations, id(self.epochs): first.epochs}
+            adopt_variables(self, counts, chain(*first.state))
 
     def _new_state(self, rule: Rule, dtype: str) -> list[keras.Variable]:
         updater = UPDATERS[rule.updater]

@@ -3,22 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
-from typing import NamedTuple
 
 import keras
-import numpy as np
 
 from keras_prep.dl4j.describe.parameters import Parameter
-from keras_prep.dl4j.read.arrays import Array, Parameters
+from keras_prep.dl4j.read.arrays import Parameters
 from keras_prep.dl4j.training.optimizer import DL4JOptimizer
-
-
-class Progress(NamedTuple):
-    """How far training has come: `updaterState.bin`, `iterationCount` and `epochCount`."""
-
-    state: Array
-    iterations: int
-    epochs: int
 
 
 def dl4j_optimizer(model: keras.Model) -> DL4JOptimizer | None:
@@ -26,20 +16,6 @@ def dl4j_optimizer(model: keras.Model) -> DL4JOptimizer | None:
     optimizer = getattr(model, "optimizer", None)
     optimizer = getattr(optimizer, "inner_optimizer", optimizer)  # under mixed precision
     return optimizer if isinstance(optimizer, DL4JOptimizer) else None
-
-
-def progress_of(model: keras.Model) -> Progress | None:
-    """A loaded model's progress, or None if it has no optimizer of DL4J's.
-
-    The state is empty if the updaters keep none, or if DL4J's layout of it is not known.
-    """
-    optimizer = dl4j_optimizer(model)
-    if optimizer is None:
-        return None
-    to_numpy = keras.ops.convert_to_numpy
-    parts = [parameter.to_dl4j(to_numpy(each)) for parameter, each in stretches(optimizer)]
-    state = np.concatenate(parts) if parts else np.zeros(0, "float32")
-    return Progress(state, int(to_numpy(optimizer.iterations)), int(to_numpy(optimizer.epochs)))
 
 
 def state_size(optimizer: DL4JOptimizer) -> int:

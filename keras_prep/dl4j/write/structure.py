@@ -7,6 +7,8 @@ from typing import Any
 import keras
 from keras import tree
 
+from keras_prep.internals.serializing import sparing_tensorflow
+
 # Freezing a layer, or loading it under another precision, leaves the network what it was.
 _IMMATERIAL = {"name", "trainable", "dtype", "module", "shared_object_id", "build_config"}
 
@@ -45,7 +47,7 @@ def _settings(layer: keras.Layer) -> Any:
         return {k: v for k, v in fields.items() if k not in _IMMATERIAL and "initializer" not in k}
 
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), sparing_tensorflow():
             text = json.dumps(keras.saving.serialize_keras_object(layer)["config"])
     except (NotImplementedError, TypeError, OSError):  # a converter's layer that Keras cannot save
         return None

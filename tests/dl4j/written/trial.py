@@ -11,7 +11,7 @@ import keras
 import numpy as np
 
 from keras_prep import dl4j
-from keras_prep.dl4j.describe.network import describe
+from keras_prep.dl4j.describe.network import parse_network
 from keras_prep.dl4j.describe.parameters import parameters_of
 from keras_prep.dl4j.read.archive import open_archive
 from tests.support import to_numpy
@@ -105,7 +105,7 @@ def digest(path):
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     with open_archive(path) as archive:
-        network, vector = describe(archive.configuration()), archive.parameters()
+        network, vector = parse_network(archive.configuration()), archive.parameters()
         found = {name: index for index, name in enumerate(network.inputs)}
         for vertex in network.vertices:
             count = sum(parameter.size for parameter in parameters_of(vertex.config))
