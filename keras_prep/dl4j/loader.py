@@ -68,6 +68,10 @@ def load_model(
         remember(model, assembly.conversion, archive)
         if compile:
             model, differences = compile_model(model, assembly, archive)
+    if keras.backend.backend() == "torch":
+        from keras_prep.dl4j.on_torch import speed_up
+
+        speed_up(model)
     folded = assembly.conversion.time_in_batch
     if names := [out.vertex.name for out in assembly.outputs if out.signal.tensor.name in folded]:
         warnings.warn(
