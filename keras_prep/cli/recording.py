@@ -55,7 +55,7 @@ def _read(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Array:
 
 
 def _batch(name: str, array: Array) -> Array:
-    if array.dtype.kind not in "biuf" or array.ndim < 2 or not array.size:
+    if array.dtype.kind not in "biuf" or not array.ndim or not array.size:
         raise ValueError(
             f"{name} should be a batch of numbers, but is {array.dtype} of shape {array.shape}."
         )

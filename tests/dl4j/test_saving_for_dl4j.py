@@ -94,7 +94,17 @@ def test_the_reader_computes_the_same_from_a_random_model(tmp_path_factory, seed
 
 
 @once
-@pytest.mark.parametrize("name", ["image_classifier", "signals", "masked_text", "volumes"])
+@pytest.mark.parametrize("name", CASES)
+def test_the_reader_opens_the_written_file_and_computes_what_dl4j_did(name, path):
+    trial = CASES[name]()
+    trial.save(path)
+    assert error(read_back(trial, path), recorded()[name]["outputs"]) <= TOLERANCE
+
+
+@once
+@pytest.mark.parametrize(
+    "name", ["image_classifier", "signals", "masked_text", "volumes", "one_number_for_each_example"]
+)
 def test_the_reader_finds_the_input_shape_in_a_written_file(name, path):
     trial = CASES[name]()
     trial.save(path)
@@ -177,6 +187,12 @@ REFUSED = {
     "no such layer": lambda: chain((3,), Doubled(2)),
     "Python code": lambda: graph(Coded(), (3,)),
     "no such operation": lambda: graph(ops.sin, (3,)),
+    "each example alone": lambda: graph(lambda x: ops.reshape(x, (-1, 3)), (2, 3)),
+    "moves the batch axis": lambda: graph(ops.transpose, (3,)),
+    "only within each example": lambda: graph(lambda x: x - ops.mean(x, 0, keepdims=True), (3,)),
+    "have no step": lambda: graph(lambda x: x[:, ::2], (5,)),
+    "along the batch axis": lambda: graph(lambda x: x[1:, :], (5,)),
+    "cuts only an axis of a fixed size": lambda: graph(lambda x: x[:, 1:], (None, 2)),
     "no activation that equals this ReLU": lambda: chain((3,), L.ReLU(2, threshold=1)),
     "no activation that equals this hard_sigmoid": lambda: chain(
         (5, 3), L.LSTM(2, recurrent_activation="hard_sigmoid")

@@ -90,7 +90,7 @@ class Assembly:
         for index, name in enumerate(self._network.inputs):
             node, layout = self._plain_node(name), layouts[name]
             scaling = self._normalizer.features.get(index)
-            if layout and layout.shape[0] is None and scaling and scaling.centre.ndim:
+            if layout and layout.shape[:1] == (None,) and scaling and scaling.centre.ndim:
                 layout = replace(layout, shape=(scaling.centre.size, *layout.shape[1:]))
             conflict = shape_conflict(name, layout, given.get(name), self._channels_last)
             self._shape_conflict = self._shape_conflict or conflict

@@ -40,14 +40,15 @@ def shapes_by_input(input_shape: InputShape | None, names: Sequence[str]) -> dic
             f"each of the network's inputs, {list(names)}. Received: {input_shape!r}"
         )
     return {
-        name: tuple(size and int(size) for size in shape) for name, shape in given.items() if shape
+        name: tuple(size and int(size) for size in shape)
+        for name, shape in given.items()
+        if shape is not None
     }
 
 
 def _is_shape(shape: Any) -> bool:
     return shape is None or (
         isinstance(shape, list | tuple)
-        and len(shape) > 0
         and all(
             size is None or (isinstance(size, numbers.Integral) and int(size) > 0) for size in shape
         )
@@ -82,7 +83,7 @@ def make_input(
     if given is not None:
         rank = len(given) + 1
         fits = layout is not None and len(layout.shape) == len(given)
-        axis = layout.channel_axis if layout is not None and fits else 1
+        axis = layout.channel_axis if layout is not None and fits else 1 if given else None
         axes = axis_order(rank, axis if channels_last else None)
         shape = given
     elif layout is not None:

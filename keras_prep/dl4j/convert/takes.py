@@ -35,7 +35,7 @@ class InputLayout:
 
     @property
     def channels(self) -> int | None:
-        return None if self.channel_axis is None else self.shape[self.channel_axis - 1]
+        return self.shape[self.channel_axis - 1] if self.channel_axis and self.shape else None
 
     def resized(self, channels: int | None) -> "InputLayout":
         """The same rank and channel axis, with these channels and any other sizes."""
@@ -137,7 +137,10 @@ def one_step(config: Config, after: Need) -> Need:
 
 
 def permuted(config: Config, after: Need) -> Need:
-    order = [axis for axis in config.integers("permutationIndices") if axis]
+    indices = config.integers("permutationIndices")
+    if 0 in indices[1:]:
+        return None
+    order = [axis for axis in indices if axis]
     if after is not None and after.any_rank:
         after = InputLayout.with_channels(len(order) + 1, 1, after.channels)
     if after is None or sorted(order) != list(range(1, len(after.shape) + 1)):
@@ -199,7 +202,7 @@ def attended(config: Config, after: Need) -> Need:
 def stated_shape(config: Config, after: Need) -> Need:
     shape = config.integers("inputShape", minimum=-1)
     shape = shape[1:] if config.flag("hasMiniBatchDimension", False) else shape
-    return InputLayout(tuple(n if n > 0 else None for n in shape), None) if shape else None
+    return InputLayout(tuple(n if n > 0 else None for n in shape), None)
 
 
 def pooled(config: Config, after: Need) -> Need:

@@ -6,8 +6,11 @@ from typing import Any
 
 import keras
 
-from keras_prep.dl4j.write.flow import Flow, Json, Refusal, java
+from keras_prep.dl4j.write.flow import Flow, Json, Refusal, java, kind_of
 from keras_prep.typing import Shape
+
+_SLICING = ("ReverseTimeSeriesVertex", "SubsetVertex", "UnstackVertex")
+_HANDING_ON = ("ActivationLayer", "Cropping1D", "DropoutLayer")
 
 
 @dataclass
@@ -78,7 +81,17 @@ class Builder:
         self, config: Json, *inputs: Flow, shape: Shape | None = None, role: str | None = None
     ) -> Flow:
         """Add a graph vertex. As for `layer`, the axes stay in their order if the rank stays."""
+        if kind_of(config) in _SLICING and self._has_holes(inputs[0].vertex):
+            copy = java("graph.ScaleVertex", scaleFactor=1.0)
+            inputs = (self.vertex(copy, inputs[0], role="copy"),)
         return self._add(Vertex(config, tuple(map(self.settle, inputs))), inputs, shape, role)
+
+    def _has_holes(self, name: str) -> bool:
+        """`Upsampling1D` returns a part of a larger array. ND4J's later slices of it are empty."""
+        vertex = self.vertices.get(name)
+        if vertex is not None and kind_of(vertex.config) in _HANDING_ON:
+            return self._has_holes(vertex.sources[0])
+        return vertex is not None and kind_of(vertex.config) == "Upsampling1D"
 
     def needs_gradient(self, x: Flow) -> bool:
         return x.vertex in self.vertices and self.vertices[x.vertex].needs_gradient

@@ -115,6 +115,13 @@ def flipped(out: Builder, x: Flow) -> Flow:
     return replace(y, mask=out.once(mask, lambda: Mask(flipped(out, mask.steps))), loose=loose)
 
 
+def final_step(out: Builder, x: Flow) -> Flow:
+    """The last step of each sequence, padded or not."""
+    # The vertex insists on the name of an input, from which it would take a mask.
+    config = java("graph.rnn.LastTimeStepVertex", maskArrayInputName=next(iter(out.inputs)))
+    return out.vertex(config, channels_first(x), shape=(None, x.shape[2]))
+
+
 def last_step(out: Builder, x: Flow, mask: Mask, keep_axis: bool = False) -> Flow:
     """The last real step of each sequence, or zeros if it has none."""
     out.gap_sensitive.append(out.scope.name)

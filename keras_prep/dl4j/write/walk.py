@@ -68,7 +68,8 @@ class Walk:
         others = [*args[1:], *kwargs.values()] if is_layer else kwargs.values()
         if any(each is not None for each in tree.flatten(list(others))):
             raise Refusal("DL4J's layers take no initial state, and no other second argument")
-        if is_layer and not all(isinstance(x, Flow) for x in inputs):
+        needed = inputs if is_layer or len(inputs) == 1 else []
+        if not all(isinstance(x, Flow) for x in needed):
             raise Refusal("DL4J cannot compute its input, which is a constant or a comparison")
         if stated is not None:
             masks = tree.flatten(stated) if len(inputs) > 1 else [stated]
@@ -96,7 +97,7 @@ class Walk:
             self.out.note("each use of a shared layer has weights of its own")
         self._written.add(id(operation))
         if exporter.masks == "read":
-            check_may_read_padding(self.out, *inputs)
+            check_may_read_padding(self.out, *(x for x in inputs if isinstance(x, Flow)))
         y = exporter.function(self.out, operation, *inputs)
         if exporter.masks == "own":
             return y

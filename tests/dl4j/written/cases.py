@@ -445,6 +445,68 @@ def siamese():
     return trained(graph(net, (5, 6), (5, 6), (1,)), ["mse", "mse"])
 
 
+@case
+def functions():
+    def net(x):
+        x = 3 * L.Dense(4)(x)
+        names = "relu relu6 selu sigmoid silu softplus softsign hard_sigmoid hard_silu hard_tanh"
+        results = [getattr(ops, name)(x) for name in (*names.split(), "softmax", "negative")]
+        results += [ops.elu(x, 0.4), ops.leaky_relu(x, 0.1), ops.softmax(x, 1)]
+        results += [keras.activations.relu(x, 0.3, 2.0), keras.activations.tanh(x)]
+        return L.Concatenate()([*results, L.UnitNormalization()(x)])
+
+    return Trial(graph(net, (None, 3)))
+
+
+@case
+def reductions_and_reshapes():
+    def net(x):
+        x = L.Dense(2)(x)
+        parts = [ops.mean(x, (1, 2)), ops.max(x, 2), ops.sum(x, -1, keepdims=True)]
+        parts += [ops.sum(x, (3, 1), keepdims=True), ops.mean(x, (1, 2, 3), keepdims=True)]
+        parts += [ops.transpose(x, (0, 3, 1, -2)), ops.reshape(x, (-1, 5, 6))]
+        parts += [ops.squeeze(ops.expand_dims(x, 2), 2), L.UnitNormalization((1, 2, 3))(x)]
+        return L.Dense(3)(L.Concatenate()([L.Flatten()(each) for each in parts]))
+
+    return trained(graph(net, (3, 5, 4)), optimizer=optimizers.SGD(0.01))
+
+
+@case
+def slices():
+    def net(x, image):
+        x, image = sequences(L.SimpleRNN, 5)(x), L.Dense(4)(image)
+        parts = [x[:, -1], x[:, -1, 1:3], ops.max(x[..., 2:], 1), ops.mean(x, 1)[:, :-2]]
+        parts += [image[:, 1:, 2], image[..., -3], image[:, 0, :2, -1]]
+        return L.Dense(2)(L.Concatenate()([L.Flatten()(each) for each in parts]))
+
+    return trained(graph(net, (None, 2), (3, 6, 2)))
+
+
+@case
+def slices_of_an_upsampled_sequence():
+    def net(x):
+        x = L.UpSampling1D(2)(L.Conv1D(5, 1)(x))
+        backwards = L.SimpleRNN(2, go_backwards=True)(L.Dropout(0.0001)(x))
+        return [backwards, kp.ReverseTimeSeries()(x), kp.Subset(4, 4)(x)]
+
+    return Trial(graph(net, (3, 2)))
+
+
+@case
+def augmented_images():
+    stack = L.RandomFlip(), L.RandomRotation(0.2), L.RandomZoom(0.2), L.RandomTranslation(0.2, 0.2)
+    stack += L.RandomContrast(0.5), L.RandomBrightness(0.5), L.Conv2D(2, 3)
+    return Trial(chain((4, 5, 3), *stack))
+
+
+@case
+def one_number_for_each_example():
+    def net(user, price):
+        return L.Dense(2)(L.Concatenate()([embedding()(user), L.Reshape((1,))(price)]))
+
+    return trained(graph(net, ids(), ()))
+
+
 def with_new_head(name, cut, **options):
     loaded = dl4j.load_model(NETWORKS / f"{name}.zip", compile=False, **options)
     return Trial(keras.Model(loaded.input, L.Dense(2)(loaded.layers[cut].output)))

@@ -14,6 +14,7 @@ from keras_prep import dl4j
 from keras_prep.dl4j.describe.network import parse_network
 from keras_prep.dl4j.describe.parameters import parameters_of
 from keras_prep.dl4j.read.archive import open_archive
+from keras_prep.internals.layers import sublayers
 from tests.support import to_numpy
 
 TOLERANCE = 1e-5
@@ -56,6 +57,13 @@ class Trial:
         return keras.tree.pack_sequence_as(0 if sequential else self.model.input, self.inputs)
 
     def predict(self):
+        # On some CPUs, TensorFlow has a dilated transposed convolution only in XLA.
+        if keras.backend.backend() == "tensorflow" and any(
+            "Transpose" in type(layer).__name__ and max(layer.dilation_rate) > 1
+            for layer in sublayers(self.model)
+        ):
+            self.model.jit_compile = True
+            return keras.tree.flatten(self.model.predict_on_batch(self.x))
         if keras.backend.backend() == "jax":  # which would compile each eager operation
             return keras.tree.flatten(self.model.predict_on_batch(self.x))
         with warnings.catch_warnings(action="ignore"):  # some models drop a mask on purpose

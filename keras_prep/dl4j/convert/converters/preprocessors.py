@@ -14,6 +14,7 @@ from keras_prep.dl4j.describe.config import MAX_INTEGER
 from keras_prep.dl4j.describe.layouts import channel_axis, image_shape
 from keras_prep.dl4j.layers.batch_standardize import BatchStandardize
 from keras_prep.dl4j.layers.binomial_sampling import BinomialSampling
+from keras_prep.dl4j.layers.permute_batch import PermuteBatch
 from keras_prep.dl4j.layers.reshape_batch import ReshapeBatch
 from keras_prep.dl4j.layers.unfold_time import UnfoldTime
 
@@ -156,11 +157,13 @@ def composable(node: Node, x: Signal) -> Signal:
 
 @built_in("PermutePreprocessor", input_layout=takes.permuted)
 def permute(node: Node, x: Signal) -> Signal:
-    """`Permute`, where a later layer needs it"""
+    """`Permute`, where a later layer needs it; our `PermuteBatch` if the batch axis moves"""
     order = node.config.integers("permutationIndices")
     order = (0, *order) if len(order) < x.rank else order
-    if order[0] != 0 or sorted(order) != list(range(x.rank)):
+    if sorted(order) != list(range(x.rank)):
         node.config.reject("permutationIndices", f"an order of the axes 1 to {x.rank - 1}")
+    if order[0] != 0:
+        return Signal.of(node.call(PermuteBatch(order), node.arrange(x).tensor), mask=x.mask)
     x = node.arrange(x, x.axes)
     return Signal(x.tensor, tuple(map(order.index, x.axes)), mask=x.mask)
 

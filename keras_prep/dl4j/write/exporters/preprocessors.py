@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from keras.layers import UnitNormalization
 
 from keras_prep import layers as ours
 from keras_prep.dl4j.layers.unfold_time import UnfoldTime
@@ -80,9 +81,7 @@ def last_time_step(out: Builder, layer: Any, x: Flow, reference: Flow | None = N
     x = _time_second(layer, _under_reference(x, reference))
     if x.mask:
         return masking.last_step(out, x.loose[0] if x.loose else x, x.mask)
-    # The vertex insists on the name of an input, from which it would take a mask.
-    config = java("graph.rnn.LastTimeStepVertex", maskArrayInputName=next(iter(out.inputs)))
-    return out.vertex(config, layout.channels_first(x), shape=(None, x.shape[2]))
+    return masking.final_step(out, x)
 
 
 @exports(ours.ReverseTimeSeries, masks="own")
@@ -153,17 +152,29 @@ def stacking(out: Builder, layer: Any, *inputs: Flow) -> Flow:
 
 @exports(ours.L2Normalize, masks="own")
 def l2_normalize(out: Builder, layer: Any, x: Flow) -> Flow:
-    axes = sorted({axis % x.rank for axis in layer.dimension or range(1, x.rank)})
-    config = java("graph.L2NormalizeVertex", dimension=None, eps=layer.eps)
-    y = _cleared(out, layer, x)
-    if x.rank == 3 and axes == [2]:
-        y = layout.unfold(out, out.vertex(config, layout.fold(out, y)), x.shape[1])
-    elif axes == list(range(1, x.rank)):
-        y = out.vertex(config, y)
-    else:
-        out.note("DL4J cannot train a normalization along only some of the axes")
-        y = out.vertex({**config, "dimension": axes}, layout.arrange(y))
+    y = _unit(out, _cleared(out, layer, x), layer.dimension or range(1, x.rank), layer.eps)
     return replace(y, mask=x.mask)
+
+
+@exports(UnitNormalization, masks="kept")
+def unit_normalization(out: Builder, layer: Any, x: Flow) -> Flow:
+    axes = np.ravel(layer.axis) % x.rank
+    if 0 in axes:
+        raise Refusal("it works along the batch axis")
+    if 1 in axes:
+        masking.check_may_read_padding(out, x)
+    return _unit(out, x, axes.tolist(), 1e-12)
+
+
+def _unit(out: Builder, x: Flow, axes: Any, epsilon: float) -> Flow:
+    axes = sorted({axis % x.rank for axis in axes})
+    config = java("graph.L2NormalizeVertex", dimension=None, eps=epsilon)
+    if x.rank == 3 and axes == [2]:
+        return layout.unfold(out, out.vertex(config, layout.fold(out, x)), x.shape[1])
+    if axes == list(range(1, x.rank)):
+        return out.vertex(config, x)
+    out.note("DL4J cannot train a normalization along only some of the axes")
+    return out.vertex({**config, "dimension": axes}, layout.arrange(x))
 
 
 @exports(ours.L2Distance)

@@ -10,6 +10,7 @@ from keras_prep.dl4j.layers.peephole_lstm_cell import PeepholeLSTMCell
 from keras_prep.dl4j.write import arithmetic
 from keras_prep.dl4j.write.activations import dl4j_activation
 from keras_prep.dl4j.write.builder import Builder, weights_of
+from keras_prep.dl4j.write.exporters.stepwise import RANDOM
 from keras_prep.dl4j.write.flow import Flow, Json, Refusal, java
 from keras_prep.dl4j.write.masking import check_may_read_padding, flipped, held, under_mask
 from keras_prep.dl4j.write.registry import exports
@@ -47,7 +48,7 @@ def _cell(out: Builder, layer: Any, x: Flow) -> tuple[Json, dict[str, Any]]:
             out.note("DL4J lets padded steps into the gradient of an LSTM")
     if cell.dropout or cell.recurrent_dropout:
         if out.scope.training:
-            raise Refusal("it is called with training=True, so it is random at inference too")
+            raise Refusal(RANDOM)
         out.note("dropout in a recurrent layer is drawn anew at each step, and spares the state")
     if cell.dropout and out.scope.training is None:
         if x.mask is None:  # it would wipe out the value by which the layer knows the padding

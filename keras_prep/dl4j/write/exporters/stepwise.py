@@ -21,6 +21,8 @@ from keras_prep.dl4j.write.masking import check_may_read_padding, filled, mask_w
 from keras_prep.dl4j.write.registry import exports
 from keras_prep.dl4j.write.training import penalties
 
+RANDOM = "it is called with training=True, so it is random at inference too"
+
 
 def apply_activation(out: Builder, x: Flow, function: Any, role: str | None = "activation") -> Flow:
     """Apply a Keras activation, which may be a function or a layer."""
@@ -104,7 +106,11 @@ def rectifier(out: Builder, layer: Any, x: Flow) -> Flow:
 def softmax(out: Builder, layer: Any, x: Flow) -> Flow:
     if x.mask:
         raise Refusal('it applies its mask to the last axes. Use Activation("softmax")')
-    axis = _along(out, x, layer.axis)
+    return softmax_along(out, x, layer.axis)
+
+
+def softmax_along(out: Builder, x: Flow, axis: Any) -> Flow:
+    axis = _along(out, x, axis)
     if axis == x.rank - 1:
         return activate(out, x, SOFTMAX, None)
     order = list(range(x.rank))
@@ -194,7 +200,7 @@ def bias(out: Builder, layer: Any, x: Flow) -> Flow:
 )
 def dropout(out: Builder, layer: Any, x: Flow) -> Flow:
     if out.scope.training:
-        raise Refusal("it is called with training=True, so it is random at inference too")
+        raise Refusal(RANDOM)
     kind = type(layer).__name__.rstrip("123D")
     if out.scope.training is False or not getattr(layer, "rate", getattr(layer, "stddev", 0)):
         return x
@@ -212,3 +218,14 @@ def dropout(out: Builder, layer: Any, x: Flow) -> Flow:
             fields |= {"alpha": 1.6732632423543772, "lambda": 1.0507009873554805}
     noise = java(f"dropout.{kind}", **fields)
     return out.layer(java("layers.DropoutLayer", nin=0, nout=0, idropout=noise), x)
+
+
+@exports(
+    *(layers.RandomBrightness, layers.RandomContrast, layers.RandomFlip),
+    *(layers.RandomRotation, layers.RandomTranslation, layers.RandomZoom),
+)
+def augmentation(out: Builder, layer: Any, x: Flow) -> Flow:
+    if out.scope.training:
+        raise Refusal(RANDOM)
+    out.note("augmentation is left out")
+    return x
