@@ -25,6 +25,7 @@ Attend = Callable[[list[Tensor], Tensor, Tensor], Tensor]
 
 # A wider window needs more zeros between rows that lie end to end than their padding had.
 _WIDEST = 33
+_PIECE = 256
 
 
 class Sliding(NamedTuple):
@@ -39,8 +40,8 @@ class Sliding(NamedTuple):
     """How many more it puts in front of each row."""
     gap: int
     """The most zeros that it reads on either side of a row."""
-    on_row: Callable[[Tensor], Tensor]
-    """The layer, from one row's (steps, ...) to its (steps, ...)."""
+    on_batch: Callable[[Tensor], Tensor]
+    """The layer itself."""
     on_taps: Callable[[Tensor], Tensor] | None
     """The layer, from each window's (taps, channels) to its step, if that is a matrix product."""
 
@@ -124,16 +125,23 @@ class Packing:
         if window.span > _WIDEST:
             return None
         # The rows lie end to end, each from a multiple of the stride, with zeros between.
-        stride = window.stride
+        stride, count = window.stride, ops.shape(self.slots)[0]
         sizes = (window.offsets + self.lengths + window.gap + stride - 1) // stride * stride
         starts = ops.cumsum(sizes) - sizes
-        total = as_size(ops.sum(sizes)) + math.ceil(window.span / stride) * stride
-        slots = gather_rows(starts + window.offsets, self.rows) + self.positions
+        # That one row is cut into a batch of overlapping pieces, which the kernels take faster.
+        lead, tail = (math.ceil(n / stride) * stride for n in (window.front, window.span))
+        kept, pieces = _PIECE * stride, as_size(ops.sum(sizes)) // (_PIECE * stride) + 1
+        slots = gather_rows(starts + window.offsets, self.rows) + self.positions + lead
+        numbers = ops.arange(count, dtype="int32")[:, None] + 1
+        numbers = scatter_rows(numbers, slots, lead + pieces * kept + tail)[:, 0]
+        places = ops.arange(pieces, dtype="int32")[:, None] * kept + ops.arange(lead + kept + tail)
         features = ops.shape(table)[1:]
-        row = scatter_rows(ops.reshape(table, (-1, math.prod(features))), slots, total)
-        y = window.on_row(ops.reshape(row, (-1, *features)))
+        source = ops.concatenate([ops.zeros((1, *features), table.dtype), table])
+        steps = gather_rows(source, gather_rows(numbers, ops.reshape(places, (-1,))))
+        y = window.on_batch(ops.reshape(steps, (-1, lead + kept + tail, *features)))
         slots = gather_rows(starts // stride, after.rows) + after.positions
-        return moved(y, lambda values: gather_rows(values, slots))
+        slots += slots // _PIECE * (y.shape[1] - _PIECE) + lead // stride
+        return moved(y, lambda v: gather_rows(ops.reshape(v, (-1, *ops.shape(v)[2:])), slots))
 
     def attend(self, keys: "Packing", tables: Sequence[Any], attend: Attend, random: Any) -> Any:
         """The table of attention from these steps to `keys`, given (query, key, value) tables."""

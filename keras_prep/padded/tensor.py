@@ -314,7 +314,16 @@ def on_one_row(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def padded_in(structure: Any) -> list[Padded]:
-    return [leaf for leaf in tree.flatten(structure) if isinstance(leaf, Padded)]
+    """The `Padded` leaves. Every operation asks, and `tree.flatten` is slow on torch."""
+    if isinstance(structure, Padded):
+        return [structure]
+    if isinstance(structure, dict):
+        structure = [structure[key] for key in sorted(structure)]
+    return (
+        [x for part in structure for x in padded_in(part)]
+        if isinstance(structure, list | tuple)
+        else []
+    )
 
 
 def replacing(structure: Any, take: Callable[[Padded], Any]) -> Any:

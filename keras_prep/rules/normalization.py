@@ -20,10 +20,10 @@ class _Normalization(FeatureWise):
         factor = ops.rsqrt(variance + self.layer.epsilon)
         if self.layer.gamma is not None:
             factor = factor * ops.reshape(ops.cast(self.layer.gamma, factor.dtype), shape)
-        result = (widened(values) - mean) * factor
+        offset = -mean * factor
         if self.layer.beta is not None:
-            result = result + ops.reshape(ops.cast(self.layer.beta, factor.dtype), shape)
-        return ops.cast(result, self.layer.compute_dtype)
+            offset = offset + ops.reshape(ops.cast(self.layer.beta, factor.dtype), shape)
+        return ops.cast(widened(values) * factor + offset, self.layer.compute_dtype)
 
 
 @register(layers.BatchNormalization)
@@ -76,7 +76,8 @@ class BatchNormalization(_Normalization):
 
         wide = x.table if x.dtype == "float32" else packing.map(widened, x.table)
         mean = average(wide)
-        variance = average(packing.map(lambda steps: ops.square(steps - mean), wide))
+        # The gradient of a difference would negate every step.
+        variance = average(packing.map(lambda steps: ops.square(steps + -mean), wide))
         self._update(mean, variance, count > 0)
         return x.from_table(packing.map(self.normalized, wide, mean, variance, mean.shape))
 

@@ -1,5 +1,6 @@
 """Sums of products, which may run over time, as in attention written by hand."""
 
+import functools
 import math
 import re
 import string
@@ -33,7 +34,8 @@ def _rank(x: Any) -> int:
     return len(x.shape)
 
 
-def _spelled_out(equation: str, ranks: Sequence[int]) -> tuple[list[str], str]:
+@functools.lru_cache(maxsize=256)
+def _spelled_out(equation: str, ranks: tuple[int, ...]) -> tuple[list[str], str]:
     """The letters of each operand and of the result, with digits in place of an ellipsis."""
     given, arrow, result = equation.replace(" ", "").partition("->")
     terms = given.split(",")
@@ -56,7 +58,7 @@ class Product(Rule):
         self, equation: str, operands: Sequence[Any], compute: Callable[..., Any]
     ) -> Padded:
         """`compute(*operands)`, which pairs and sums axes as this `einsum` equation does."""
-        terms, result = _spelled_out(equation, list(map(_rank, operands)))
+        terms, result = _spelled_out(equation, tuple(map(_rank, operands)))
         uses: dict[str, list[Axis]] = defaultdict(list)
         for term, x in zip(terms, operands, strict=True):
             for i, letter in enumerate(term):
@@ -145,7 +147,7 @@ class EinsumDense(Product):
     def run(self, inputs: Padded, **kwargs: Any) -> Padded:
         kernel = np.broadcast_to(0, self.layer.kernel.shape)
         equation = self.layer.equation
-        (letters, _), result = _spelled_out(equation, [inputs.ndim, kernel.ndim])
+        (letters, _), result = _spelled_out(equation, (inputs.ndim, kernel.ndim))
         weighted = {
             *equation.split(",")[1].split("->")[0],
             *(self.layer.bias_axes or ""),

@@ -10,7 +10,7 @@ from keras_prep import masks
 from keras_prep.internals.layers import REPEATS_EDGES
 from keras_prep.packing import Sliding
 from keras_prep.padded.signals import NoRule, Refusal
-from keras_prep.padded.tensor import Fill, Padded, combined, on_one_row
+from keras_prep.padded.tensor import Fill, Padded, combined
 from keras_prep.padded.timeline import Resize, Timeline
 from keras_prep.rules.base import Rule, register
 from keras_prep.rules.stepwise import packs
@@ -178,7 +178,7 @@ class Convolution(Window):
             front,
             self.offsets(lengths) if layer.padding == "same" else ops.zeros_like(lengths),
             gap,
-            on_one_row(self.compute),
+            self.compute,
             self._on_taps if is_product else None,
         )
 

@@ -61,7 +61,8 @@ def attention(x):
 @pytest.mark.parametrize("body", [convolutions, attention])
 def test_padding_is_invisible(body):
     model = model_of(body)
-    laws.assert_padding_is_invisible(model, kp.wrap(model), rows_of())
+    rows = rows_of((*LENGTHS, 600) if body is convolutions else LENGTHS)
+    laws.assert_padding_is_invisible(model, kp.wrap(model), rows)
 
 
 def test_batch_statistics_cover_all_real_steps_at_once():
