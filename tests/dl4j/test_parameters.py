@@ -8,6 +8,7 @@ from keras_prep.dl4j.describe.network import parse_network
 from keras_prep.dl4j.describe.parameters import parameters_of
 from keras_prep.dl4j.read.archive import open_archive
 from tests.dl4j.recordings import Recording, names
+from tests.support import to_numpy
 
 FAMILIES = ("conv_", "dense_", "embedding", "norm_", "rnn_", "loss_center", "mask_nested", "frozen")
 
@@ -24,7 +25,9 @@ def test_the_variables_give_the_vector_back_bit_for_bit(name):
         for vertex in network.vertices:
             assembly.add_vertex(vertex)
     slots = assembly.conversion.slots
-    assert np.concatenate([slot.values() for slot in slots]).tobytes() == vector.tobytes()
+    for slot, values in zip(slots, np.split(vector, [s.offset for s in slots[1:]]), strict=False):
+        held = slot.parameter.to_dl4j(to_numpy(slot.variable))
+        assert held.tobytes() == slot.parameter.decode(values).tobytes()
     described = [each for vertex in network.vertices for each in parameters_of(vertex.config)]
     assert [(slot.parameter.name, slot.parameter.shape) for slot in slots] == [
         (each.name, each.shape) for each in described

@@ -219,6 +219,20 @@ def test_training_through_wrap_goes_back_to_dl4j_with_its_state(name, tmp_path):
     assert iterations_of(model) == iterations_of(wrapped) - (STEPS - 5)
 
 
+@pytest.mark.backends("torch")
+def test_a_state_that_a_wrapped_model_trained_past_does_not_go_back(tmp_path):
+    recording, path = recorded("recurrent"), tmp_path / "model.zip"
+    model = train(recording.load(), batch(recording), 1)
+    wrapped = wrap(model, data_format="channels_first")
+    dl4j.save_model(model, path)
+    assert "updaterState.bin" in files.entries_of(path)
+    wrapped.compile("sgd", model.loss)
+    train(wrapped, batch(recording), 1)
+    with pytest.warns(dl4j.TrainingWarning, match="state is left out"):
+        dl4j.save_model(model, path)
+    assert "updaterState.bin" not in files.entries_of(path)
+
+
 def test_layers_can_be_frozen_after_loading(tmp_path):
     recording = recorded("decay")
     model = recording.load()

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import keras
-import numpy as np
 
 from keras_prep.dl4j.convert.names import Names
 from keras_prep.dl4j.convert.signal import Signal
@@ -69,7 +68,6 @@ class Slot:
         offset: Where the stretch starts.
         layer: The Keras layer, or None if a user's converter skipped the values or changed them.
         index: The variable's place in `layer.weights`.
-        stored: The file's values, if `parameter.encoded`.
     """
 
     owner: Part
@@ -77,21 +75,7 @@ class Slot:
     offset: int
     layer: keras.Layer | None = None
     index: int = 0
-    stored: Array | None = None
 
     @property
     def variable(self) -> keras.Variable | None:
         return None if self.layer is None else self.layer.weights[self.index]
-
-    def values(self) -> Array:
-        """The stretch as the variable has it now. A value that is as loaded keeps its bits."""
-        return flat_values(self.parameter, keras.ops.convert_to_numpy(self.variable), self.stored)
-
-
-def flat_values(parameter: Parameter, array: Array, stored: Array | None = None) -> Array:
-    """A variable's value as DL4J stores it. `stored` is kept wherever it decodes to that value."""
-    flat = parameter.to_dl4j(array)
-    if stored is None:
-        return parameter.encode(flat)
-    same = parameter.decode(stored.astype(flat.dtype)) == flat
-    return np.where(same, stored, parameter.encode(flat))

@@ -62,7 +62,6 @@ class Node(Part):
         double = keras.config.dtype_policy().variable_dtype == "float64"
         dtype = "float64" if double else "float32"
         stored = self.conversion.parameters.take(parameter.shape, parameter.order, dtype)
-        slot.stored = stored if parameter.encoded else None
         array = parameter.to_keras(parameter.decode(stored))
         self.conversion.unplaced.append((array, slot))
         return array

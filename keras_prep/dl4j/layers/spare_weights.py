@@ -1,6 +1,6 @@
 """The `SpareWeights` layer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -28,10 +28,6 @@ class SpareWeights(keras.Layer):
     def build(self, input_shape: Shape) -> None:
         for name, shape in self.shapes:
             self.add_weight(shape=shape, name=name, initializer="zeros", trainable=False)
-
-    @property
-    def by_name(self) -> Mapping[str, keras.Variable]:
-        return {variable.name: variable for variable in self.weights}
 
     def call(self, inputs: Tensor) -> Tensor:
         return inputs

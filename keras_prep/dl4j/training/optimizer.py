@@ -1,5 +1,6 @@
 """The `DL4JOptimizer`."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from itertools import chain
@@ -31,6 +32,7 @@ class _Plan:
     variables: list[keras.Variable] = field(default_factory=list)
     rows: dict[int, int] = field(default_factory=dict)  # from a place to the index of its rule
     state: list[list[keras.Variable]] = field(default_factory=list)
+    when_shared: tuple[int, int] | None = None  # the iterations, and a checksum of the weights
 
 
 @serializable
@@ -107,6 +109,28 @@ class DL4JOptimizer(keras.optimizers.Optimizer):
             self._plan.state = first.state
             counts = {id(self.iterations): first.iterations, id(self.epochs): first.epochs}
             adopt_variables(self, counts, chain(*first.state))
+            if not first.was_bypassed():
+                first._plan.when_shared = first._fingerprint()
+
+    def was_bypassed(self) -> bool:
+        """Whether the weights have changed since a copy was made, but neither has taken a step.
+
+        So it is when a wrapped model is compiled anew, and trains with another optimizer.
+        """
+        before = self._plan.when_shared
+        if before is None or before[0] != int(ops.convert_to_numpy(self.iterations)):
+            return False
+        return before != self._fingerprint()
+
+    def _fingerprint(self) -> tuple[int, int]:
+        checksum = 0
+        for variable in self._plan.variables:
+            checksum = zlib.crc32(ops.convert_to_numpy(variable).tobytes(), checksum)
+        return int(ops.convert_to_numpy(self.iterations)), checksum
+
+    def load_own_variables(self, store: Any) -> None:
+        super().load_own_variables(store)
+        self._plan.when_shared = None  # the weights come from the same file
 
     def _new_state(self, rule: Rule, dtype: str) -> list[keras.Variable]:
         updater = UPDATERS[rule.updater]

@@ -12,8 +12,9 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_prep.dl4j.convert.conversion import Conversion, flat_values
+from keras_prep.dl4j.convert.conversion import Conversion
 from keras_prep.dl4j.describe.parameters import Parameter
+from keras_prep.dl4j.errors import TrainingWarning
 from keras_prep.dl4j.layers.dl4j_input import DL4JInput, Origin
 from keras_prep.dl4j.read.archive import Archive
 from keras_prep.dl4j.read.arrays import Array
@@ -107,6 +108,14 @@ class Original:
         optimizer = dl4j_optimizer(self._model)
         if optimizer is None:
             return {}
+        if optimizer.was_bypassed():
+            warnings.warn(
+                "The updater's state is left out: since the model was wrapped, its weights have "
+                "changed without a step of the optimizer that it was loaded with.",
+                TrainingWarning,
+                stacklevel=4,
+            )
+            return {}
         counted = configuration
         for key, variable in (("iteration", optimizer.iterations), ("epoch", optimizer.epochs)):
             # In the text, so that all else stays byte for byte what that release wrote.
@@ -146,7 +155,11 @@ def _piece(parameter: Parameter, layer: keras.Layer, index: int, stored: Array |
         )
     if stored is None and not parameter.encoded:
         return parameter.in_dl4j_order(array)
-    return flat_values(parameter, array, stored)
+    flat = parameter.to_dl4j(array)
+    if stored is None:
+        return parameter.encode(flat)
+    as_loaded = parameter.decode(stored.astype(flat.dtype)) == flat  # such a value keeps its bits
+    return np.where(as_loaded, stored, parameter.encode(flat))
 
 
 def _holds(variable: Any, dtype: np.dtype[Any]) -> bool:
