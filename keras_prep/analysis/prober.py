@@ -57,6 +57,7 @@ class ProbeBatch(Batch):
         super().__init__(rows, roots, findings.accepted)
         self.findings, self.facts, self.is_fixed = findings, facts, is_fixed
         self.size_reads = self.work = 0
+        self.has_lengthened = False
         self.followed: list[keras.Layer] = []
 
     def _accept(self, root: int, accepted: Accepted | None) -> None:
@@ -91,6 +92,8 @@ class ProbeBatch(Batch):
     def note(self, fact: str, sources: Iterable[int], value: Any = True) -> None:
         if fact == "size read":
             self.size_reads += 1
+        elif fact == "lengthened":
+            self.has_lengthened = True
         elif fact == "work":
             self.work += value
         else:
@@ -178,6 +181,7 @@ class Prober(Runner):
 
     def _choose(self, operation: keras.Operation, args: Any, kwargs: Any) -> Any:
         key = self.key(operation, args, kwargs)
+        self._note_fixed_widths(operation, args)
         for way in self._fast_ways(operation, args, kwargs):
             parts, widths = list(self.findings.by_length), dict(self.batch.widths)
             accepted = dict(self.findings.accepted)
@@ -197,6 +201,13 @@ class Prober(Runner):
             for x, before in zip(padded_in((args, kwargs)), padded_in(arguments), strict=True):
                 x.keras_mask = before.keras_mask
         return self._by_calling(key, operation, args, kwargs)
+
+    def _note_fixed_widths(self, operation: keras.Operation, args: Any) -> None:
+        specs = keras.tree.flatten(getattr(operation, "input_spec", None))
+        for spec, x in zip(specs, keras.tree.flatten(args[:1]), strict=False):
+            for axis, size in enumerate(getattr(spec, "shape", None) or ()):
+                if size is not None and axis in getattr(x, "time_axes", ()):
+                    self.findings.fixed_widths[x.timeline(axis)] = size
 
     def _fast_ways(self, operation: keras.Operation, args: Any, kwargs: Any) -> list[Way]:
         if id(operation) in self.forced:

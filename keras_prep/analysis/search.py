@@ -25,6 +25,7 @@ from keras_prep.padded.timeline import Accepted, Timeline
 from keras_prep.running.findings import Findings, Output
 from keras_prep.running.inputs import static_input
 from keras_prep.running.outputs import masked_axis, own_mask_of
+from keras_prep.running.whole import Whole
 from keras_prep.validation import describe
 
 # Sizes that a model's own are unlikely to share, so that each can be recognised.
@@ -284,6 +285,8 @@ class _Search:
         if not training:
             findings.structure = tree.map_structure(lambda _: 0, outputs)
             findings.outputs = [self._output_of(y, batch) for y in tree.flatten(outputs)]
+            if not batch.has_lengthened:
+                findings.unpadded = _as_it_is(tree.flatten(outputs))
 
     def _output_of(self, y: Any, batch: ProbeBatch) -> Output:
         if y is None:
@@ -317,3 +320,9 @@ class _Search:
         if isinstance(y, Padded) and (axis := masked_axis(y)) is not None:
             return output._replace(mask_axes=(ROWS, axes[axis]), mask_shape=(None, None))
         return output
+
+
+def _as_it_is(outputs: list[Any]) -> Whole:
+    """The way for one call of the stock model that returns outputs like these."""
+    each = [(y, own_mask_of(y) if isinstance(y, Padded) else None) for y in outputs]
+    return Whole([getattr(x, "axes", None) for pair in each for x in pair])

@@ -298,6 +298,7 @@ class Padded(StandIn):
             return self
         if steps <= 1:
             return self
+        self.batch.note("lengthened", ())
         longer = timeline.resized(Clamp(least=steps))
         values = masks.to_width(self.zeroed(), self.batch.width(longer), axis)
         return self.resized(values, axis, longer, Fill.ZEROS)

@@ -81,6 +81,8 @@ class Findings:
         is_recurrent: Whether it has a recurrent layer.
         outputs: Its outputs, flattened.
         structure: The structure that it returns them in.
+        unpadded: The way to call it as it is on a batch with no padding, if that is safe.
+        fixed_widths: The one width that it takes then, where an `Input` names one.
     """
 
     reading: Reading
@@ -94,3 +96,5 @@ class Findings:
     is_recurrent: bool = False
     outputs: list[Output] = field(default_factory=list)
     structure: Any = None
+    unpadded: Any = None
+    fixed_widths: dict[Timeline, int] = field(default_factory=dict)

@@ -102,6 +102,16 @@ def _is_worth_packing(work: int, real: list[Tensor]) -> bool:
     return any(float(ops.mean(ops.cast(mask, "float32"))) < _FULLEST for mask in real)
 
 
+def is_stock_work(findings: Findings, batch: Batch, real: dict[int, Tensor]) -> bool:
+    """Whether this batch is seen to have no padding, so that one stock call is the quickest way."""
+    if findings.unpadded is None or findings.by_length or findings.is_recurrent or batch.packs:
+        return False
+    return all(
+        is_readable(mask) and batch.widths[root] == mask.shape[1] and bool(ops.all(mask))
+        for root, mask in real.items()
+    ) and all(batch.width(timeline) == n for timeline, n in findings.fixed_widths.items())
+
+
 def static_input(batch: Batch, x: Tensor, sources: frozenset[int] = frozenset()) -> Any:
     """An input that is no sequence."""
     if not len(x.shape):

@@ -38,6 +38,9 @@ class Runner:
         findings: The analysis.
         training: The mode of the whole call.
         is_quiet: Whether to switch dropout off, so that two runs can be compared.
+
+    Attributes:
+        chosen: Ways for this run alone, by the layer's id.
     """
 
     def __init__(
@@ -50,6 +53,7 @@ class Runner:
             is_quiet,
         )
         self.frames: list[tuple[Any, collections.Counter[str]]] = [(None, collections.Counter())]
+        self.chosen: dict[int, Any] = {}
         batch.handle = self.handle
 
     def handle(self, operation: Any, args: Any, kwargs: Any) -> Any:
@@ -69,7 +73,7 @@ class Runner:
         try:
             # Rules run operations of their own, which the analysis need not have seen.
             way = self.findings.decisions.get(key, None if is_layer else Way.RULE)
-            return self.go(way, key, operation, args, kwargs)
+            return self.go(self.chosen.get(id(operation), way), key, operation, args, kwargs)
         except NoRule as signal:
             if is_layer and signal.layer is None:
                 signal.layer = operation

@@ -24,7 +24,13 @@ from keras_prep.padded.batch import Batch
 from keras_prep.padded.signals import NoRule, Refusal, RefusalError
 from keras_prep.padded.timeline import Accepted, Timeline
 from keras_prep.running.findings import Findings, Output
-from keras_prep.running.inputs import padded_inputs, real_steps, static_input, tests_for
+from keras_prep.running.inputs import (
+    is_stock_work,
+    padded_inputs,
+    real_steps,
+    static_input,
+    tests_for,
+)
 from keras_prep.running.outputs import extent_of, finished, keeps_positions
 from keras_prep.running.runner import Runner
 from keras_prep.typing import Tensor
@@ -286,7 +292,9 @@ class Engine:
     ) -> Any:
         findings = call.findings
         batch, inputs = padded_inputs(findings, call.tensors, call.incoming, real, call.tests)
-        Runner(batch, findings, training)
+        runner = Runner(batch, findings, training)
+        if is_stock_work(findings, batch, real):
+            runner.chosen[id(self.layer)] = findings.unpadded
         keywords = tree.map_structure(
             lambda x: static_input(batch, x) if ops.is_tensor(x) else x, keywords
         )
