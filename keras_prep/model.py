@@ -1,5 +1,6 @@
 """`wrap`, and the models that it returns."""
 
+import functools
 import inspect
 from collections.abc import Sequence
 from typing import Any
@@ -26,6 +27,7 @@ from keras_prep.scoring.alignment import for_building
 from keras_prep.scoring.losses import RealStepsLoss
 from keras_prep.scoring.means import TotalLoss
 from keras_prep.scoring.metrics import RealStepsUpdate
+from keras_prep.scoring.own_loss import OwnLoss
 from keras_prep.serialization import serializable
 from keras_prep.validation import check_padded, describe
 
@@ -93,15 +95,17 @@ class _Wrapped(CarriesToMetrics):
         if self.built and self.optimizer is not None:  # type: ignore[attr-defined]
             self.optimizer.build(self.trainable_variables)  # type: ignore[attr-defined]
 
-    def _as_the_original(self, method: str, *args: Any, **kwargs: Any) -> Any:
-        """Call the original's method if its class overrides it, with this model's settings."""
-        original = self.masked.layer
-        if is_stock(getattr(type(original), method)):
-            return getattr(keras.Model, method)(self, *args, **kwargs)
-        with lending_scoring(self, original):
-            if "training" not in inspect.signature(getattr(original, method)).parameters:
-                kwargs.pop("training", None)
-            return getattr(original, method)(*args, **kwargs)
+    @functools.cached_property
+    def _own_loss(self) -> OwnLoss:
+        return OwnLoss(self, self._original_loss)
+
+    def _is_overridden(self, method: str) -> bool:
+        return not is_stock(getattr(type(self.masked.layer), method))
+
+    def _original_loss(self, *args: Any, training: bool) -> Any:
+        compute = self.masked.layer.compute_loss
+        takes_training = "training" in inspect.signature(compute).parameters
+        return compute(*args, training=training) if takes_training else compute(*args)
 
     def compute_loss(
         self,
@@ -112,10 +116,14 @@ class _Wrapped(CarriesToMetrics):
         training: bool = True,
     ) -> Any:
         y_pred = self._with_extents(y_pred)
-        loss = self._as_the_original("compute_loss", x, y, y_pred, sample_weight, training=training)
+        is_overridden = self._is_overridden("compute_loss")
+        if not is_overridden:
+            loss = keras.Model.compute_loss(self, x, y, y_pred, sample_weight, training)
+        else:
+            loss = self._own_loss(x, y, y_pred, sample_weight, training)
         if total := loss_tracker(self):
             first = next(y for y in tree.flatten([y_pred, x]) if y is not None)
-            total.add_batch(loss, first, is_stock(type(self.masked.layer).compute_loss))
+            total.add_batch(loss, first, is_stock=not is_overridden)
         return loss
 
     def pack_prediction(self, y_pred: Any) -> Any:
@@ -140,9 +148,11 @@ class _Wrapped(CarriesToMetrics):
         return y_pred
 
     def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> Any:
-        logs = self._as_the_original(
-            "compute_metrics", x, y, self._with_extents(y_pred), sample_weight
-        )
+        y_pred = self._with_extents(y_pred)
+        if not self._is_overridden("compute_metrics"):
+            return keras.Model.compute_metrics(self, x, y, y_pred, sample_weight)
+        with lending_scoring(self, self.masked.layer):
+            logs = self.masked.layer.compute_metrics(x, y, y_pred, sample_weight)
         return {**self.get_metrics_result(), **logs}  # type: ignore[attr-defined]
 
     def make_train_function(self, force: bool = False) -> Any:
@@ -150,6 +160,8 @@ class _Wrapped(CarriesToMetrics):
         return keras.Model.make_train_function(self, force)
 
     def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(validation := kwargs.get("validation_data"), list | tuple):
+            check_padded(self, validation[0])
         return keras.Model.fit(self, check_padded(self, x), *args, **kwargs)
 
     def evaluate(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
@@ -157,6 +169,15 @@ class _Wrapped(CarriesToMetrics):
 
     def predict(self, x: Any, *args: Any, **kwargs: Any) -> Any:
         return keras.Model.predict(self, check_padded(self, x), *args, **kwargs)
+
+    def train_on_batch(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+        return keras.Model.train_on_batch(self, check_padded(self, x), *args, **kwargs)
+
+    def test_on_batch(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+        return keras.Model.test_on_batch(self, check_padded(self, x), *args, **kwargs)
+
+    def predict_on_batch(self, x: Any) -> Any:
+        return keras.Model.predict_on_batch(self, check_padded(self, x))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return super().__call__(*(check_padded(self, x) for x in args), **kwargs)  # type: ignore[misc]

@@ -190,6 +190,11 @@ def test_compiled_losses_and_metrics_can_be_replaced_and_lent():
     assert training.loss_tracker(model) is total
     with training.lending_scoring(model, borrower):
         assert borrower.compute_loss(None, 0 * x, x) == 3
+    with training.lending_scoring(model, borrower, lambda *_: 2.0, [ops.array(5.0)]):
+        assert borrower.compute_loss(None, 0 * x, x) == 7
+    assert training.compiled_loss(model)(0 * x, x) == 3
+    with training.preparing_predictions(lambda y: 4 * y):
+        assert keras.losses.MeanAbsoluteError()(0 * x, x) == 4
     assert training.function_name(keras.losses.CTC()) == "ctc"
 
 

@@ -9,10 +9,11 @@ import keras
 from keras_prep.check.advice import fixes
 from keras_prep.check.examples import LAYOUTS, Examples
 from keras_prep.check.inputs import OWNER, Inputs, UntestableError, whole_wrapper
-from keras_prep.check.recording import cause_of, sandbox
+from keras_prep.check.recording import sandbox
 from keras_prep.check.report import LayerReport, PaddingReport
 from keras_prep.check.trial import Finding, Trial
 from keras_prep.model import wrap
+from keras_prep.text import cause_of
 from keras_prep.wrapping.options import checked_mask_value, checked_sequences
 
 SIDES = {"any": LAYOUTS, "post": ("right",), "pre": ("left",)}

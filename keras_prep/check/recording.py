@@ -16,6 +16,7 @@ from keras_prep.check.comparison import Value
 from keras_prep.internals.attachments import mask_of
 from keras_prep.internals.layers import sublayers
 from keras_prep.internals.patching import calling_through, overridden, without_noise
+from keras_prep.text import cause_of
 
 # An operation's id, and how often it has been called before.
 Key = tuple[int, int]
@@ -93,13 +94,6 @@ def visible(operation: Any) -> list[Any]:
         for part in getattr(operation, "operations", operation.layers):
             found += visible(part)
     return list({id(part): part for part in found}.values())
-
-
-def cause_of(error: Exception) -> str:
-    """The line of an error that gives its cause, without Keras's framing."""
-    lines = str(error).replace("\x1b[1m", "").replace("\x1b[0m", "").splitlines()
-    causes = (line for line in lines if line.strip() and "Exception encountered" not in line)
-    return f"{type(error).__name__}: {next(causes, '').strip()}"
 
 
 class _Recorder:

@@ -25,7 +25,7 @@ def unwrapped(wrappers: Iterable[MaskZero]) -> Iterator[None]:
 
 
 def _call_stock(wrapper: MaskZero, own_call: Any, /, *args: Any, **kwargs: Any) -> Any:
-    inputs, mask, keywords, training = wrapper.sort_arguments(*args, **kwargs)
+    inputs, mask, keywords, training = wrapper._for_the_engine(*args, **kwargs)
     call = wrapper.engine.prepare(inputs, mask, keywords)
     if any(m is not None and m.ndim == 2 and not ops.all(m) for m in call.incoming):
         return own_call(*args, **kwargs)  # The model has made padding of its own.

@@ -1,6 +1,7 @@
 """Reaching the losses and metrics that `compile` has set up."""
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -23,7 +24,11 @@ def unshared(x: Any) -> Any:
         return x
     schedule = type(getattr(x, "_learning_rate", None))
     with keras.saving.custom_object_scope({schedule.__name__: schedule}):
-        return type(x).from_config(x.get_config())
+        try:
+            return type(x).from_config(x.get_config())
+        except (TypeError, NotImplementedError):  # No file can hold it, so it may be shared.
+            getattr(x, "reset_state", lambda: None)()
+            return x
 
 
 def function_of(metric: keras.Metric) -> Callable[..., Any] | None:
@@ -56,6 +61,11 @@ def copy_direction(source: keras.Metric, target: keras.Metric) -> None:
 def loss_tracker(model: keras.Model) -> Any:
     """The metric that a compiled model reports as `loss`, or None."""
     return model._loss_tracker
+
+
+def compiled_loss(model: keras.Model) -> Any:
+    """What a model's `compute_loss` calls on targets, predictions and weights, or None."""
+    return model._compile_loss
 
 
 def adapt_scoring(
@@ -109,10 +119,19 @@ def adapt_scoring(
 
 
 @contextlib.contextmanager
-def lending_scoring(lender: keras.Model, borrower: keras.Model) -> Iterator[None]:
-    """Let the borrower's `super().compute_loss` and `compute_metrics` use the lender's settings."""
+def lending_scoring(
+    lender: keras.Model, borrower: keras.Model, loss: Any = None, penalties: Any = None
+) -> Iterator[None]:
+    """Let the borrower's `super().compute_loss` and `compute_metrics` use the lender's settings.
+
+    Args:
+        loss: What to call in place of `compiled_loss(lender)`.
+        penalties: What the borrower's `losses` returns.
+    """
     own = {name: vars(borrower)[name] for name in _SCORING if name in vars(borrower)}
-    vars(borrower).update({name: getattr(lender, name, None) for name in _SCORING})
+    lent = {name: getattr(lender, name, None) for name in _SCORING}
+    others = {"_compile_loss": loss, "_losses_override": penalties}
+    vars(borrower).update(lent | {name: x for name, x in others.items() if x is not None})
     try:
         yield
     finally:
@@ -133,3 +152,19 @@ class CarriesToMetrics:
     def compute_loss_and_updates(self, *args: Any, **kwargs: Any) -> Any:
         loss, (unscaled, y_pred, *rest) = super().compute_loss_and_updates(*args, **kwargs)  # type: ignore[misc]
         return loss, (unscaled, self.pack_prediction(y_pred), *rest)
+
+
+@contextlib.contextmanager
+def preparing_predictions(prepare: Callable[[Any], Any]) -> Iterator[None]:
+    """Have every loss object take `prepare(y_pred)` for its prediction."""
+    stock = keras.Loss.__call__
+
+    def call(loss: keras.Loss, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+        return stock(loss, y_true, prepare(y_pred), sample_weight)
+
+    # What is stock is told by a function's module.
+    keras.Loss.__call__ = functools.wraps(stock)(call)
+    try:
+        yield
+    finally:
+        keras.Loss.__call__ = stock

@@ -183,7 +183,7 @@ class MaskZero(SetsItsOwnMasks, keras.layers.Wrapper):
         if not self.engine.is_called:  # A call knows more than the shapes.
             self.compute_output_spec(self.engine.specs_for(input_shape))
 
-    def sort_arguments(
+    def _for_the_engine(
         self,
         inputs: Any,
         initial_state: Any = None,
@@ -219,7 +219,7 @@ class MaskZero(SetsItsOwnMasks, keras.layers.Wrapper):
         inputs_mask: Any = None,  # Where Keras puts the mask when there is a second tensor.
         **kwargs: Any,
     ) -> Any:
-        arguments = self.sort_arguments(
+        arguments = self._for_the_engine(
             inputs, initial_state, mask, training, inputs_mask, **kwargs
         )
         outputs = self.engine.run(*arguments)
@@ -227,7 +227,7 @@ class MaskZero(SetsItsOwnMasks, keras.layers.Wrapper):
         return outputs
 
     def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
-        specs = self.engine.output_specs(*self.sort_arguments(*args, **kwargs)[:3])
+        specs = self.engine.output_specs(*self._for_the_engine(*args, **kwargs)[:3])
         self._note_compilation()
         return specs
 

@@ -24,7 +24,7 @@ class Nested(Rule):
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
         engine = self.layer.engine
-        inputs, mask, kwargs, training = self.layer.sort_arguments(*args, **kwargs)
+        inputs, mask, kwargs, training = self.layer._for_the_engine(*args, **kwargs)
         operands, given = padded_in((inputs, kwargs)), tree.flatten(arranged(engine.layer, inputs))
         arguments = replacing((inputs, mask, kwargs), Padded.zeroed)
         findings = engine.prepare(*arguments).findings

@@ -14,6 +14,26 @@ from keras_prep.validation import differ
 from keras_prep.wrapping.engine import Engine
 
 
+def step_mask(extent: Extent) -> Tensor:
+    """The (batch, time) mask of an output's first time axis."""
+    others = tuple(set(range(1, len(extent.real.shape))) - {extent.time_axes[0]})
+    return ops.any(extent.real, axis=others) if others else extent.real
+
+
+def for_each_row(value: Tensor, x: Tensor) -> Tensor:
+    """One value for the batch, repeated for each row of `x`, as a wrapped layer must return it."""
+    rows = ops.any(ops.isnan(x), axis=tuple(range(1, len(x.shape))))
+    return ops.zeros_like(rows, dtype=value.dtype) + value
+
+
+def one_value(values: Tensor) -> Tensor:
+    """Undo `for_each_row`, on what the wrapper returns."""
+    live = extent_of(values).real  # type: ignore[union-attr]
+    if live is None:
+        return ops.mean(values)
+    return ops.sum(values) / ops.maximum(ops.sum(ops.cast(live, values.dtype)), 1)
+
+
 class _Scorer(keras.Layer):
     def __init__(self, function: Callable[..., Tensor], name: str) -> None:
         super().__init__(name=name, autocast=False)
@@ -23,10 +43,7 @@ class _Scorer(keras.Layer):
         y_pred, y_true = inputs
         values = self.function(y_true, y_pred)
         self.is_scalar = not len(values.shape)
-        if not self.is_scalar:
-            return values
-        rows = ops.any(ops.isnan(y_pred), axis=tuple(range(1, len(y_pred.shape))))
-        return ops.zeros_like(rows, dtype=values.dtype) + values
+        return for_each_row(values, y_pred) if self.is_scalar else values
 
 
 class Followed:
@@ -40,12 +57,7 @@ class Followed:
 
     def __call__(self, y_true: Tensor, y_pred: Tensor, extent: Extent) -> tuple[Tensor, Tensor]:
         """The function's values, and a mask over their leading axes: None for a scalar."""
-        (axis, *_), rank = extent.time_axes, len(y_pred.shape)
-        real = (
-            ops.any(extent.real, axis=tuple(a for a in range(1, rank) if a != axis))
-            if rank > 2
-            else extent.real
-        )
+        axis = extent.time_axes[0]
         if self.engine is None:
             own_axis = 1 if axis == 1 else len(y_true.shape) - 1
             has_steps = len(y_true.shape) > 1 and not differ(
@@ -59,11 +71,10 @@ class Followed:
                 [[0, 1][: 1 + has_steps]],
                 takes_time_last=axis > 1,
             )
-        values = self.engine.run([y_pred, y_true], None, {}, None, within={0: real})
-        counted = extent_of(values).real  # type: ignore[union-attr]
+        values = self.engine.run([y_pred, y_true], None, {}, None, within={0: step_mask(extent)})
         if self.scorer.is_scalar:
-            return ops.sum(values) / ops.maximum(ops.sum(ops.cast(counted, values.dtype)), 1), None
-        return detach_mask(values), counted
+            return one_value(values), None
+        return detach_mask(values), extent_of(values).real  # type: ignore[union-attr]
 
     def over_rows(self, y_true: Tensor, y_pred: Tensor, live: Tensor, plain: Tensor) -> Tensor:
         """The function's one value for a batch with no steps, without the empty rows.

@@ -83,10 +83,10 @@ class TotalLoss(MeanOverBatches):
         """
         # Under `tf.distribute`, a loss is its device's part of the mean over all devices.
         one = ops.ones((1, 1))
-        devices = 1 / keras.losses.MeanAbsoluteError(dtype="float32")(0 * one, one)
+        devices = 1 / keras.losses.MeanAbsoluteError(dtype=self.dtype)(0 * one, one)
 
         def unscaled(loss: Tensor) -> Tensor:
-            return devices * ops.cast(ops.stop_gradient(loss), "float32")
+            return devices * ops.cast(ops.stop_gradient(loss), self.dtype)
 
         rest, shares = unscaled(total), []
         for term in self.terms:

@@ -6,6 +6,7 @@ import keras
 from keras import metrics, ops
 
 from keras_prep.internals.attachments import moved
+from keras_prep.internals.layers import is_stock
 from keras_prep.internals.training import function_of
 from keras_prep.kernels import select
 from keras_prep.running.outputs import Extent, extent_of
@@ -29,6 +30,9 @@ class RealStepsUpdate:
     def __init__(self, metric: keras.Metric) -> None:
         self.metric = self.reported = metric
         self.function = function_of(metric)
+        self.own_update = None
+        if not is_stock(type(metric).update_state):
+            self.own_update = Followed(self._update_and_read, metric.name)
         self.followed = self.function and Followed(self.function, metric.name)
         kind, plain = type(metric), metrics.MeanMetricWrapper
         if kind.update_state is plain.update_state and kind.result is plain.result:
@@ -38,10 +42,27 @@ class RealStepsUpdate:
         extent, metric = extent_of(y_pred), self.metric
         if extent is None or extent.real is None:
             metric.update_state(y_true, y_pred, sample_weight=sample_weight)
+        elif sample_weight is None and self._follow_own_update(y_true, y_pred, extent):
+            return
         elif self.followed and not is_stepwise(metric, y_pred, extent):
             self._add(*self.followed(y_true, y_pred, extent), sample_weight, extent)
         else:
             self._update_by_step(*aligned(metric, y_true, y_pred, extent), sample_weight, extent)
+
+    def _update_and_read(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        self.metric.update_state(y_true, y_pred)
+        results = keras.tree.flatten(self.metric.result())  # They let the analysis compare.
+        return sum(ops.sum(ops.cast(result, "float32")) for result in results)
+
+    def _follow_own_update(self, y_true: Tensor, y_pred: Tensor, extent: Extent) -> bool:
+        """Try to follow a user's `update_state`, which may ignore weights or read whole rows."""
+        if self.own_update is None or not extent.time_axes:
+            return False
+        try:
+            self.own_update(y_true, y_pred, extent)
+        except Exception:  # A refusal, or its own error on made-up targets.
+            self.own_update = None
+        return self.own_update is not None
 
     def _add(self, values: Tensor, real: Tensor, given: Tensor, extent: Extent) -> None:
         """Count a function's values, which are for the rows or steps in `real` or for the batch."""
@@ -93,10 +114,10 @@ class RealStepsUpdate:
 
 def _counts_entries(metric: keras.Metric) -> bool:
     config = metric.get_config()
-    is_stock = type(metric).__module__.startswith("keras.")
+    is_keras = type(metric).__module__.startswith("keras.")
     takes_a_class = "class_id" in config and config["class_id"] is not None
     picks_a_class = "OneHot" in type(metric).__name__ or config.get("sparse_y_pred") is False
-    return is_stock and not (takes_a_class or picks_a_class)
+    return is_keras and not (takes_a_class or picks_a_class)
 
 
 def _weights(real: Tensor, given: Tensor) -> Tensor:

@@ -254,6 +254,19 @@ class Engine:
             for g in reading.groups
         }
 
+    def input_masks(self, inputs: Any, is_last: bool) -> list[Tensor]:
+        """The mask of each leaf of `inputs` that has time last, or else second; None for others."""
+        call = self.prepare(inputs, None, {})
+        reading, real = call.findings.reading, self.real_steps(call)
+        found = {}
+        for group in reading.groups:
+            for i in group.members:
+                last = len(call.tensors[i].shape) - 1
+                axes = (last,) if i in reading.transposed else reading.time_axes[i]
+                if axes == (last if is_last else 1,):
+                    found[id(call.tensors[i])] = real[group.members[0]]
+        return [found.get(id(x)) for x in tree.flatten(inputs)]
+
     @uncompiled
     def run(
         self,

@@ -233,6 +233,78 @@ def test_compile_settings_optimizer_state_and_compute_loss_are_kept(tmp_path):
     assert int(loaded.optimizer.iterations) == 1
 
 
+class Distils(keras.Model):
+    def __init__(self):
+        super().__init__()
+        self.student, self.teacher = layers.Dense(CLASSES, kernel_regularizer="l2"), tagger()
+
+    def call(self, x):
+        return self.student(x)
+
+    def compute_loss(self, x, y, y_pred, sample_weight=None):
+        soft = losses.KLDivergence()(self.teacher(x), ops.softmax(y_pred))
+        return super().compute_loss(x, y, y_pred) + soft + ops.mean(ops.square(y - y_pred))
+
+
+class TotalError(keras.Metric):
+    """It ignores weights, and its config cannot make another."""
+
+    def __init__(self):
+        super().__init__(name="total")
+        self.total = self.add_variable((), "zeros")
+
+    def update_state(self, y_true, y_pred, sample_weight=None):
+        self.total.assign_add(ops.sum(1 + ops.abs(y_true - y_pred)))
+
+    def result(self):
+        return self.total.value
+
+
+def test_a_loss_and_a_metric_written_by_hand_count_real_steps():
+    model, (real, padded) = Distils(), targets(False)
+    model.compile(keras.optimizers.SGD(0.5), "mae", metrics=[TotalError()])
+    model(X)
+    before = model.get_weights()
+    expected = model.train_on_batch(X[MASK][None], real[None])
+    after = model.get_weights()
+    model.set_weights(before)
+    assert_close(np.float32(kp.wrap(model).train_on_batch(X, padded)), np.float32(expected))
+    assert_close(model.get_weights(), after)
+
+
+@pytest.mark.backends("torch")
+def test_a_loss_written_by_hand_with_time_last_or_in_other_operations():
+    class Restores(keras.Model):
+        def call(self, x):
+            return 3 * x + 1
+
+        def compute_loss(self, x, y, y_pred, sample_weight=None):
+            return self.mean(ops.abs(y_pred - x))
+
+    model, x = Restores(), X.transpose(0, 2, 1)
+    model.mean = ops.mean
+    model.compile("sgd")
+    loss = kp.wrap(model, data_format="channels_first").evaluate(x, verbose=0)
+    assert loss == pytest.approx(np.abs(2 * X[MASK] + 1).mean(), 1e-5)
+    model.mean = lambda errors: errors.flatten().median()
+    with pytest.warns(UserWarning, match="cannot keep padding out of the `compute_loss`"):
+        kp.wrap(model).evaluate(X, verbose=0)
+
+
+@pytest.mark.backends("torch")
+def test_rows_of_several_lengths_get_advice_in_every_method():
+    wrapped, y = kp.wrap(tagger()), targets(False)[1]
+    wrapped.compile("sgd", "mae")
+    for attempt in (
+        lambda: wrapped.predict_on_batch(ROWS),
+        lambda: wrapped.test_on_batch(ROWS, y),
+        lambda: wrapped.train_on_batch(ROWS, y),
+        lambda: wrapped.fit(X, y, validation_data=(ROWS, y), verbose=0),
+    ):
+        with pytest.raises(ValueError, match="pad_sequences"):
+            attempt()
+
+
 def test_outputs_keep_their_names():
     x = keras.Input((None, 2), name="steps")
     model = keras.Model(
