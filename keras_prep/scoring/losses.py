@@ -41,8 +41,11 @@ class RealStepsLoss:
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Tensor = None) -> Tensor:
         extent = extent_of(y_pred)
-        if extent is None or extent.real is None or not is_stock(type(self.loss).__call__):
-            value, scored = self.loss(y_true, y_pred, sample_weight), None
+        has_own_call, scored = not is_stock(type(self.loss).__call__), None
+        if extent is None or extent.real is None or (has_own_call and not _is_ours(self.loss)):
+            value = self.loss(y_true, y_pred, sample_weight)
+        elif has_own_call:
+            value, scored = _under_a_label_mask(self.loss, y_true, y_pred, extent, sample_weight)
         else:
             value, scored = self._over_real_steps(y_true, y_pred, extent, sample_weight)
         share = share_of(keras.tree.flatten(y_pred)[0], extent, scored)
@@ -86,6 +89,31 @@ def weights_like(weights: Tensor, values: Tensor) -> Tensor:
     weights = ops.convert_to_tensor(weights)
     shape = ops.shape(weights)[: len(values.shape)]
     return ops.reshape(weights, (*shape, *[1] * (len(values.shape) - len(shape))))
+
+
+def _is_ours(loss: keras.Loss) -> bool:
+    return type(loss).__call__.__module__.startswith("keras_prep.")
+
+
+def _under_a_label_mask(
+    loss: Any, y_true: Tensor, y_pred: Tensor, extent: Extent, given: Tensor
+) -> tuple[Tensor, Tensor]:
+    """A loss that sums over steps and takes a weight for each entry, and the rows that count."""
+    real, live = extent.real, leading(extent.real, 1)
+    y_true, y_pred = (ops.convert_to_tensor(y, loss.dtype) for y in (y_true, y_pred))
+    if len(y_true.shape) < len(y_pred.shape):
+        y_true = ops.expand_dims(y_true, loss.axis)
+    weights = ops.ones((), loss.dtype)
+    if given is not None:
+        given = ops.convert_to_tensor(given, loss.dtype)
+        is_for_steps = len(given.shape) == len(y_pred.shape) - 1
+        weights = ops.expand_dims(given, loss.axis) if is_for_steps else weights_like(given, y_pred)
+    # Every loss is finite at one half, so a weight of 0 removes the padding.
+    y_true, y_pred = (select(real, y, 0.5) for y in (y_true, y_pred))
+    value = loss(y_true, y_pred, ops.where(real, weights, 0))
+    if loss.reduction != "sum":
+        value = ops.divide_no_nan(value, ops.mean(ops.cast(live, loss.dtype)))
+    return value, live
 
 
 def _ctc(labels: Tensor, logits: Tensor, extent: Extent) -> tuple[Tensor, Tensor]:

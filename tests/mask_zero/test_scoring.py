@@ -8,6 +8,7 @@ import pytest
 from keras import layers, losses, metrics, ops
 
 import keras_prep as kp
+from keras_prep.dl4j.layers.loss import DL4JLoss
 from tests.support import assert_close, make_mask, pad, random, randomize, to_numpy
 
 LENGTHS, CLASSES = (2, 0, 5, 3), 3
@@ -109,6 +110,15 @@ def test_every_stock_loss(sparse):
 
 
 @pytest.mark.usefixtures("_either_way")
+@pytest.mark.parametrize(("kind", "sparse"), [("Poisson", False), ("SparseMCXENT", True)])
+def test_a_dl4j_loss_sums_over_each_rows_real_steps(kind, sparse):
+    model, (real, padded), loss = tagger(), targets(sparse), DL4JLoss(kind)
+    wrapped = kp.wrap(model)
+    wrapped.compile("sgd", loss)
+    total = float(loss(real[None], model(X[MASK][None])))
+    assert wrapped.evaluate(X, padded, batch_size=2, verbose=0) == pytest.approx(total / 3, 1e-5)
+
+
 def test_an_ignored_class_stays_ignored():
     model, loss = tagger(), losses.SparseCategoricalCrossentropy(ignore_class=1)
     wrapped = kp.wrap(model)
