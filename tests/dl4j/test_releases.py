@@ -199,3 +199,12 @@ def test_a_wrong_setting_loads_or_raises_a_value_error(name, data):
     case.file = files.edited(io.BytesIO(case.file), spoil).getvalue()
     with contextlib.suppress(ValueError):
         assert isinstance(case.load(compile=False), keras.Model)
+
+
+@pytest.mark.parametrize("name", ["0.8.0/slack_conv_1d", "0.8.0/slack_pool_1d"])
+def test_negative_padding_follows_each_length_in_one_compiled_function(name):
+    case = Case(name)
+    model = case.load(compile=False)
+    for length in (5, 6):  # TensorFlow then traces with an open length
+        model.predict_on_batch(case.inputs[..., :length])
+    assert_close(model.predict_on_batch(case.inputs), case.outputs[0], 5e-6)

@@ -79,5 +79,11 @@ class Window:
         return tuple((n - 1) * gap + 1 for n, gap in zip(self.size, self.dilation, strict=True))
 
     @property
+    def has_slack(self) -> bool:
+        """Whether the Same mode's padding can be negative, which Keras's never is."""
+        pairs = zip(self.strides, self.extent, strict=True)
+        return self.mode == "same" and any(stride > extent + 1 for stride, extent in pairs)
+
+    @property
     def dilated(self) -> bool:
         return self.extent != self.size

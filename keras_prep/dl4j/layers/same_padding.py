@@ -12,7 +12,7 @@ from keras_prep.typing import Shape, Tensor
 
 @serializable
 class SamePadding(WeightlessLayer):
-    """Adds the zeros that `padding="same"` stands for, channels last.
+    """Adds the zeros that DL4J's Same mode stands for, or drops what it skips. Channels are last.
 
     Args:
         window: The extent of the window on each spatial axis, dilation included.
@@ -25,13 +25,14 @@ class SamePadding(WeightlessLayer):
         self.strides = tuple(strides)
 
     def call(self, inputs: Tensor) -> Tensor:
+        inputs = skip_slack(inputs, self.window, self.strides)
         amounts = map(same_padding, ops.shape(inputs)[1:-1], self.window, self.strides)
         return ops.pad(inputs, [(0, 0), *amounts, (0, 0)])
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         batch, *sizes, channels = input_shape
         padded = [
-            size and size + sum(same_padding(size, window, stride))
+            size and size + sum(same_padding(size, window, stride)) - _skipped(size, window, stride)
             for size, window, stride in zip(sizes, self.window, self.strides, strict=True)
         ]
         return (batch, *padded, channels)
@@ -47,3 +48,18 @@ def same_padding(size: Any, window: int, stride: int) -> tuple[Any, Any]:
     total = window - 1 - (size - 1) % stride
     total = max(total, 0) if isinstance(total, int) else ops.maximum(total, 0)
     return total // 2, total - total // 2
+
+
+def skip_slack(x: Tensor, window: Sequence[int], strides: Sequence[int]) -> Tensor:
+    """Where a stride leaves cells over, Keras starts at the edge. DL4J centres its windows."""
+    for axis, (extent, stride) in enumerate(zip(window, strides, strict=True), 1):
+        if stride > extent + 1:
+            x = x[
+                (slice(None),) * axis + (slice(_skipped(ops.shape(x)[axis], extent, stride), None),)
+            ]
+    return x
+
+
+def _skipped(size: Any, window: int, stride: int) -> Any:
+    slack = (size - 1) % stride + 1 - window
+    return (max(slack, 0) if isinstance(slack, int) else ops.maximum(slack, 0)) // 2

@@ -7,7 +7,7 @@ from typing import Any
 
 from keras import ops
 
-from keras_prep.dl4j.layers.same_padding import same_padding
+from keras_prep.dl4j.layers.same_padding import same_padding, skip_slack
 from keras_prep.layers.base import WeightlessLayer
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
@@ -63,6 +63,8 @@ class WindowPooling(WeightlessLayer):
 
     def _reduce(self, x: Tensor, combine: Any, fill: float) -> Tensor:
         """Reduce one axis after another, which takes a slice per cell of the window's edge."""
+        if self.padding == "same":
+            x = skip_slack(x, list(map(self._extent, range(len(self.strides)))), self.strides)
         amounts = [self._padding(axis, size) for axis, size in enumerate(ops.shape(x)[1:-1])]
         x = ops.pad(x, [(0, 0), *amounts, (0, 0)], constant_values=fill)
         for axis, stride in enumerate(self.strides):

@@ -552,3 +552,16 @@ for prefix, source in {"time": SEQUENCE, "mask": MASKED}.items():
             attention=(layer("AttentionVertex", units, **sizes), "x0", "x1", "x2"),
             out=(steps(), "attention"),
         )
+
+# The Same mode with a stride so far above the window that its padding is negative.
+SAME = {"convolutionMode": "Same"}
+for kind in ("MAX", "AVG"):
+    add(f"slack_pool_{kind.lower()}", IMAGE, pool(kind, (1, 2), (4, 6), **SAME), output())
+add("slack_conv", IMAGE, conv(kernel=(1, 2), stride=[4, 6], **SAME), output())
+add("slack_deconv", EVEN, conv("Deconvolution2D", 1, (1, 2), stride=[3, 5], **SAME), output())
+for name, source in {"": SEQUENCE, "_masked": MASKED}.items():
+    add(f"slack_conv_1d{name}", source, conv1d(1, 4, **SAME), global_pool("AVG"), output())
+    pooling = build("Subsampling1DLayer", "MAX", 1, 4, **SAME)
+    add(f"slack_pool_1d{name}", source, pooling, global_pool("AVG"), output())
+add("slack_causal", MASKED, conv1d(1, 4, convolutionMode="Causal"), global_pool("AVG"), output())
+add("slack_sentence", SENTENCE, pool("MAX", (1, 4), (5, 4), **SAME), global_pool("AVG"), output())

@@ -69,15 +69,20 @@ def deconvolution(node: Node, x: Signal) -> Signal:
         node.refuse(Fault.SHIFTED_DECONVOLUTION)
 
     # Keras would add cells where a stride exceeds the kernel, and ONNX export gets those wrong.
-    # "same" needs them, so there they come from one more input cell, of zeros.
+    # "same" needs them, so there they come from further input cells, of zeros.
     pads, cuts = [], []
     for extent, stride, padding in zip(window.extent, window.strides, window.padding, strict=True):
         excess = extent - stride
-        pads.append((0, int(window.mode == "same" and excess < 0)))
         if window.mode != "same":
-            cuts.append((padding, padding))
+            added, cut = (0, 0), (padding, padding)
+        elif excess >= 0:
+            added, cut = (0, 0), (excess // 2, excess - excess // 2)
+        elif shift := -excess // 2:  # DL4J puts half of those cells in front
+            added, cut = (1, 1), (stride - shift, extent + shift)
         else:
-            cuts.append((0, extent) if excess < 0 else (excess // 2, excess - excess // 2))
+            added, cut = (0, 1), (0, extent)
+        pads.append(added)
+        cuts.append(cut)
     x = _prepare(node, x, window)
     if any(map(sum, pads)):
         x = node.apply(stock_layer("ZeroPadding", pads), x, "pad")
@@ -125,7 +130,7 @@ def convolve(
     stride_later = max(strides) > 1 and (
         window.dilated or ("depth_multiplier" in arguments and len(set(strides)) > 1)
     )
-    if any(window.padding) or (stride_later and mode == "same"):
+    if any(window.padding) or window.has_slack or (stride_later and mode == "same"):
         x, mode = pad(node, x, window), "valid"
     layer = getattr(keras.layers, name)(
         kernel_size=window.size,

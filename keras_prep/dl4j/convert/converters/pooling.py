@@ -93,7 +93,9 @@ def shrink_mask(node: Node, given: Signal, x: Signal, window: Window) -> Signal:
 
 
 def _pooling_layer(mode: str, window: Window, p: int = 2) -> keras.Layer:
-    if mode in ("max", "average") and not window.dilated and not any(window.padding):
+    if mode in ("max", "average") and not (
+        window.dilated or any(window.padding) or window.has_slack
+    ):
         layer_class = getattr(keras.layers, f"{mode.title()}Pooling{window.rank}D")
         return layer_class(window.size, window.strides, window.mode, data_format="channels_last")
     return WindowPooling(mode, window.size, window.strides, window.dilation, _padding(window), p)

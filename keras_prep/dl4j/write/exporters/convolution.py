@@ -143,8 +143,8 @@ def pooling(out: Builder, layer: Any, x: Flow) -> Flow:
     fields["avgPoolIncludePadInDivisor"] = mode == "padded_average"
     shape, size, strides = layer.compute_output_shape(x.shape), layer.pool_size, layer.strides
     x = channels_first(x, getattr(layer, "data_format", -1))
-    if layer.padding == "same":
-        x, strides = _without_slack(out, x, size, strides, fields.get("dilation", [1] * len(size)))
+    if layer.padding == "same" and not isinstance(layer, WindowPooling):  # that one is DL4J's
+        x, strides = _without_slack(out, x, size, strides, [1] * len(size))
     return out.layer(_pooling(size, strides, **fields), x, shape=shape)
 
 
