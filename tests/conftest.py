@@ -32,3 +32,5 @@ def always_packing(monkeypatch):
     monkeypatch.setattr("keras_prep.running.inputs._FULLEST", 2)
     monkeypatch.setattr("keras_prep.rules.stepwise._COSTLY", 0)
     monkeypatch.setattr("keras_prep.running.outputs._WIDE", 0)
+    if keras.backend.backend() == "jax":
+        monkeypatch.setattr("keras_prep.packing.on_jax._SMALLEST_TILE", 0)

@@ -12,9 +12,11 @@ from keras_prep import MaskZero, recurrence
 from keras_prep.recurrence import fast, portable, schedule, segments
 from keras_prep.recurrence.cells import Cell
 from tests.support import (
+    BACKEND,
     LAYOUTS,
     assert_close,
     gradients,
+    gradients_and_extras,
     make_mask,
     random,
     randomize,
@@ -180,6 +182,47 @@ def test_stateful_layers_carry_their_state():
     assert_close(two_batches(run_fast), two_batches(run_portable))
 
 
+DROPOUTS = {
+    "lstm": lambda: layers.LSTM(UNITS, dropout=0.3, recurrent_dropout=0.4, seed=7, **EVERYTHING),
+    "gru": lambda: layers.GRU(UNITS, recurrent_dropout=0.4, seed=7, go_backwards=True),
+    "gru_inputs": lambda: layers.GRU(UNITS, dropout=0.4, implementation=1, seed=7),
+    "simple": lambda: layers.SimpleRNN(UNITS, dropout=0.3, recurrent_dropout=0.4, seed=7),
+}
+
+
+def assert_draws_agree(make):
+    def evaluate(path):
+        layer = built(make())
+
+        def loss(x):
+            results = path(layer, x, MASK, None, True)
+            return score(results), results
+
+        return gradients_and_extras(loss, [batch_for(MASK)], layer.weights)
+
+    assert_close(evaluate(run_fast), evaluate(run_portable), 5e-5)
+
+
+# On torch, the stock GRU fails with input dropout for each gate.
+@pytest.mark.parametrize("case", ["lstm", "gru", "simple" if BACKEND == "torch" else "gru_inputs"])
+def test_dropout_for_each_gate_draws_what_the_stock_layer_draws(case):
+    assert_draws_agree(DROPOUTS[case])
+
+
+@pytest.mark.backends("tensorflow")
+def test_a_search_over_sizes_shares_compiled_code(monkeypatch):
+    from keras_prep.recurrence import on_tensorflow
+
+    monkeypatch.setattr(on_tensorflow, "_MOST_EXACT_SIZES", 0)
+    monkeypatch.setattr(on_tensorflow, "_EXACT_SIZES", set())
+    with mock.patch.object(on_tensorflow, "_compiled", wraps=on_tensorflow._compiled) as compiled:
+        for units in (3, 5):
+            assert_draws_agree(lambda n=units: layers.GRU(n, recurrent_dropout=0.4, seed=1))
+        assert_draws_agree(lambda: layers.LSTM(3, activation="softmax"))
+    widths = [call.args[1].state[0].shape[-1] for call in compiled.call_args_list]
+    assert widths == [8, 8, 3]
+
+
 def test_input_dropout_draws_what_the_stock_layer_draws():
     def two_calls(path):
         layer = built(layers.LSTM(UNITS, dropout=0.5, seed=7))
@@ -202,8 +245,6 @@ class DoubledCell(layers.SimpleRNNCell):
         lambda: layers.RNN([layers.GRUCell(UNITS), layers.GRUCell(UNITS)]),
         lambda: layers.SimpleRNN(UNITS, activation=lambda x: x),
         lambda: layers.GRU(UNITS, reset_after=False),
-        lambda: layers.LSTM(UNITS, recurrent_dropout=0.5),
-        lambda: layers.LSTM(UNITS, dropout=0.5, implementation=1),
         lambda: layers.LSTM(UNITS, dtype="mixed_float16"),
     ],
 )

@@ -6,6 +6,7 @@ and what passes between them stays in the cache. Results are kept in the padded 
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -24,11 +25,13 @@ from keras_prep.packing.table import Attend, Packing, Sliding
 from keras_prep.typing import Tensor
 
 _NOWHERE = jnp.iinfo("int32").max
-_TILES, _LARGEST_TILE = 16, 1024
+# A batch is cut into about this many tiles, within these bounds on their steps.
+_TILES, _SMALLEST_TILE, _LARGEST_TILE = 16, 128, 1024
 # Pooling reduces runs of this many steps of one row inside the loop.
 _RUN = 8
 # Attention cuts a row to the least of these fractions of the batch's width that holds it.
-_FRACTIONS = (8, 4, 2, 1)
+_FRACTIONS = (4, 2, 1)
+_SCATTERING = 0x9E3779B9
 _ORDER = itertools.count()
 
 
@@ -59,6 +62,7 @@ def accepts(mask: Tensor) -> bool:
     return (
         isinstance(mask, jax.core.Tracer)
         and all(isinstance(size, int) for size in mask.shape)
+        and mask.size >= 8 * _SMALLEST_TILE
         and jax.default_backend() == "cpu"
         and keras.distribution.distribution() is None
         and not is_exporting()
@@ -70,7 +74,8 @@ class Tiles(Packing):
 
     def __init__(self, mask: Tensor) -> None:
         self.mask, (self.batch, self.width), self.size = mask, mask.shape, mask.size
-        self.tile = min(-(-self.size // (_TILES * _RUN)) * _RUN, _LARGEST_TILE)
+        tile = math.ceil(self.size / _TILES / _RUN) * _RUN
+        self.tile = min(max(tile, _SMALLEST_TILE), _LARGEST_TILE)
         self.slots = jnp.arange(self.size)
 
     def gather(self, source: Tensor, lookup: Tensor = None) -> Table:
@@ -286,7 +291,9 @@ def _seeded(function: Callable[..., Any], layer: keras.Layer) -> Callable[..., A
     seeds = [(generator.state, generator.next()) for generator in seed_generators(layer)]
 
     def seeded(names: Tensor, *arguments: Any) -> Any:
-        with Sandbox((state, jax.random.fold_in(seed, names[0])) for state, seed in seeds):
+        # Any two keys are independent, and `fold_in` would be compiled anew in every loop.
+        offset = names[0].astype("uint32") * jnp.array([_SCATTERING, 0], "uint32")
+        with Sandbox((state, seed + offset) for state, seed in seeds):
             return function(*arguments)
 
     return seeded

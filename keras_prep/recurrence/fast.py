@@ -9,7 +9,7 @@ from keras import layers, ops
 
 from keras_prep import masks
 from keras_prep.recurrence import portable
-from keras_prep.recurrence.cells import Cell, Operands, Task
+from keras_prep.recurrence.cells import Cell, Operands, State, Task
 from keras_prep.typing import Tensor
 
 _BACKEND = (
@@ -37,7 +37,9 @@ def run(
     if _BACKEND is None or cell is None:
         return portable.run(layer, inputs, mask, initial_state, training, in_place)
 
-    inputs = _drop(layer.cell, ops.cast(inputs, "float32"), training)
+    inputs = ops.cast(inputs, "float32")
+    start = _start(layer, inputs, initial_state)
+    inputs, kept = _dropout(layer.cell, cell, inputs, start[0]) if training else (inputs, ())
     reverse = layer.go_backwards
     if reverse and layer.return_sequences and not in_place:
         inputs, mask = (
@@ -49,7 +51,7 @@ def run(
     whole_state = layer.return_state or layer.stateful
     state, sequences = _BACKEND.run(
         Task(cell, reverse, layer.return_sequences, whole_state),
-        Operands(inputs, _start(layer, inputs, initial_state), cell.weights_of(layer.cell)),
+        Operands(inputs, start, cell.weights_of(layer.cell), kept),
         mask,
     )
 
@@ -83,7 +85,7 @@ def _describe(layer: layers.RNN, training: bool | None) -> Cell | None:
     mask_per_gate = cell.dropout and getattr(cell, "implementation", 2) == 1
     if (
         any(activation not in _ACTIVATIONS for activation in activations)
-        or (training and (cell.recurrent_dropout or mask_per_gate))
+        or max(cell.dropout, cell.recurrent_dropout) >= 1
         or not getattr(cell, "reset_after", True)
         or getattr(layer, "use_cudnn", "auto") is True
         or {layer.dtype_policy.name, cell.dtype_policy.name} != {"float32"}
@@ -91,7 +93,9 @@ def _describe(layer: layers.RNN, training: bool | None) -> Cell | None:
         or keras.backend.standardize_dtype(cell.kernel.value.dtype) != "float32"
     ):
         return None
-    return Cell(type(cell), *activations)
+    return Cell(
+        type(cell), *activations, bool(training and (cell.recurrent_dropout or mask_per_gate))
+    )
 
 
 def _fits(layer: layers.RNN, cell: Cell, inputs: Tensor, initial_state: Any) -> bool:
@@ -109,13 +113,20 @@ def _fits(layer: layers.RNN, cell: Cell, inputs: Tensor, initial_state: Any) -> 
     )
 
 
-def _drop(cell: keras.Layer, inputs: Tensor, training: bool | None) -> Tensor:
-    """Apply the cell's input dropout: one draw for all the steps of a row."""
-    if not (training and cell.dropout):
-        return inputs
-    kept = cell.get_dropout_mask(inputs[:, 0])
-    cell.reset_dropout_mask()
-    return inputs * ops.expand_dims(kept, 1)
+def _dropout(stock: keras.Layer, cell: Cell, inputs: Tensor, h: Tensor) -> tuple[Tensor, State]:
+    """The inputs, and the factors that are left for the steps. One draw serves a whole row."""
+    x = inputs[:, 0]
+    for_x, for_h = stock.get_dropout_mask(x), stock.get_recurrent_dropout_mask(h)
+    stock.reset_dropout_mask()
+    stock.reset_recurrent_dropout_mask()
+    if not cell.is_gated:
+        return inputs if for_x is None else inputs * ops.expand_dims(for_x, 1), ()
+    gates = len(keras.tree.flatten(for_h if for_x is None else for_x))
+    factors = (
+        [ops.ones_like(like)] * gates if drawn is None else keras.tree.flatten(drawn)
+        for drawn, like in ((for_x, x), (for_h, h))
+    )
+    return inputs, cell.paired(*factors)
 
 
 def _start(layer: layers.RNN, inputs: Tensor, initial_state: Any) -> tuple[Tensor, ...]:

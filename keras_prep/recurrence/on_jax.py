@@ -46,7 +46,7 @@ def run(task: Task, operands: Operands, mask: Tensor) -> Results:
         function = jax.shard_map(
             function,
             mesh=distribution.device_mesh.backend_mesh,
-            in_specs=(Operands(rows, rows, whole), rows),
+            in_specs=(Operands(rows, rows, whole, rows), rows),
             out_specs=rows,
             check_vma=False,
         )

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from keras_prep.internals.callers import is_exporting
 from keras_prep.kernels.on_tensorflow import in_forward_mode
-from keras_prep.recurrence.cells import Cell, Operands, Results, Task
+from keras_prep.recurrence.cells import Cell, Operands, Results, Task, Weights
 from keras_prep.recurrence.lanes import FEW_STEPS, SMALL_CELL, Recurrence, Step, is_crowded
 from keras_prep.typing import Tensor
 
@@ -23,6 +23,11 @@ _SPANS = (1, 4, 8, 16, 32, 64)
 # Cells by their number of weights. A tiny one spends its time on arranging its steps, and a large
 # one on fetching its weights.
 _TINY, _SMALL, _LARGE = 2**11, 2**16, 2**19
+
+# XLA never lets go of what it has compiled. Once a process has met this many pairs of features and
+# units, as a search over sizes does, further ones are widened to share their code.
+_MOST_EXACT_SIZES = 4
+_EXACT_SIZES: set[tuple[int, int]] = set()
 
 
 def accepts(inputs: Tensor, mask: Tensor) -> bool:
@@ -40,9 +45,49 @@ def run(task: Task, operands: Operands, mask: Tensor) -> Results:
         and (mask.shape.num_elements() or FEW_STEPS + 1) <= FEW_STEPS
         and not tf.executing_eagerly()
     ):
-        # XLA never lets go of what it has compiled, and here it would gain next to nothing.
+        # Compiling would gain next to nothing.
         plain = Recurrence(_Backend(1, 1), task.cell, task.reverse, task.sequences)
         return plain.define(operands, mask)
+    features, units = sizes = operands.inputs.shape[-1], operands.state[0].shape[-1]
+    if len(_EXACT_SIZES) < _MOST_EXACT_SIZES:
+        _EXACT_SIZES.add(sizes)
+    if sizes in _EXACT_SIZES or not task.cell.keeps_units_apart:
+        return _compiled(task, operands, mask, size)
+    wider = _widened(task.cell, operands, _size_class(features), _size_class(units))
+    return Results(
+        *tf.nest.map_structure(lambda y: y[..., :units], _compiled(task, wider, mask, size))
+    )
+
+
+def _size_class(size: int) -> int:
+    """The next of four sizes in each octave."""
+    return size + -size % max(8, 2 ** size.bit_length() // 8)
+
+
+def _widened(cell: Cell, operands: Operands, features: int, units: int) -> Operands:
+    """Operands with more features and units, whose zero weights keep them from the others."""
+    inputs, state, (kernels, biases), kept = operands
+    own_features, own_units = inputs.shape[-1], state[0].shape[-1]
+
+    def padded(x: Tensor, size: int) -> Tensor:
+        return tf.pad(x, [(0, 0)] * (len(x.shape) - 1) + [(0, size - x.shape[-1])])
+
+    def over_sources(each: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        return cell.paired(
+            [padded(x, features) for x in cell.to_inputs(each, own_features)],
+            [padded(h, units) for h in cell.to_state(each, own_units)],
+        )
+
+    def over_gates(x: Tensor) -> Tensor:
+        return tf.concat([padded(g, units) for g in tf.split(x, x.shape[-1] // own_units, -1)], -1)
+
+    kernels = over_sources([tf.transpose(over_gates(kernel)) for kernel in kernels])
+    weights = Weights(tuple(map(tf.transpose, kernels)), tuple(map(over_gates, biases)))
+    state = tuple(padded(part, units) for part in state)
+    return Operands(padded(inputs, features), state, weights, over_sources(kept))
+
+
+def _compiled(task: Task, operands: Operands, mask: Tensor, size: int) -> Results:
     passes = functools.partial(_passes, task.cell, task.reverse, task.sequences)
     if size < _TINY:
         narrow = passes(slots=1024, fewest_lanes=32)
@@ -62,10 +107,12 @@ def run(task: Task, operands: Operands, mask: Tensor) -> Results:
 
 def _in_halves(passes: "_Passes", operands: Operands, mask: Tensor) -> Results:
     """A step is too short to share between cores, but TensorFlow runs two loops at once."""
-    inputs, state, weights = operands
+    inputs, state, weights, kept = operands
     batch = tf.shape(mask)[0] if mask.shape[0] is None else mask.shape[0]
-    parts = [tf.split(x, [batch // 2, batch - batch // 2]) for x in (inputs, mask, *state)]
-    halves = [passes(Operands(x, tuple(s), weights), m) for x, m, *s in zip(*parts, strict=True)]
+    whole = inputs, state, kept, mask
+    parts = [tf.split(x, [batch // 2, batch - batch // 2]) for x in tf.nest.flatten(whole)]
+    each = (tf.nest.pack_sequence_as(whole, half) for half in zip(*parts, strict=True))
+    halves = [passes(Operands(x, s, weights, k), m) for x, s, k, m in each]
     return Results(*tf.nest.map_structure(lambda *both: tf.concat(both, 0), *halves))
 
 

@@ -36,7 +36,7 @@ def _has_readable_steps(mask: Tensor) -> bool:
 @torch.compiler.disable
 def run(task: Task, operands: Operands, mask: Tensor) -> Results:
     """Run the cell over the real steps."""
-    inputs, start, weights = operands
+    inputs, start, weights, kept = operands
     batch, time, _ = inputs.shape
     if inputs.is_meta:  # Before its first step, Keras asks for the shapes alone.
         sequences = inputs.new_empty(batch, time, start[0].shape[1])
@@ -44,13 +44,13 @@ def run(task: Task, operands: Operands, mask: Tensor) -> Results:
     transformed = any(map(_is_transformed, [mask, *keras.tree.flatten(operands)]))
     # A fused kernel lets rows run past their ends, so only their outputs can be recovered.
     needs_memory = task.whole_state and task.cell.state_count > 1
-    fused = None if transformed or needs_memory else _fused(task.cell, operands)
-    kernel = fused or _stepwise(task.cell, weights)
+    fused = None if transformed or needs_memory or kept else _fused(task.cell, operands)
 
     # Under `torch.func`, only `tolist` may read a tensor.
     values = np.array(mask.tolist()) if transformed else mask.numpy()
     shapes, *indices = segments.plan(values, task.reverse, overrun=bool(fused))
     order, steps, slots, sources, last_slots = map(torch.from_numpy, indices)
+    kernel = fused or _stepwise(task.cell, weights, [k.index_select(0, order) for k in kept])
     packed = inputs.reshape(batch * time, -1).index_select(0, sources)
 
     state = tuple(part.index_select(0, order) for part in start)
@@ -88,7 +88,13 @@ def _fused(cell: Cell, operands: Operands) -> Kernel | None:
     ):
         return None
     biases = *operands.weights.biases, torch.zeros_like(operands.weights.biases[0])
-    parameters = [part.t().contiguous() for part in (*operands.kernels_apart(), *biases[:2])]
+    transposed = [kernel.t() for kernel in operands.weights.kernels]
+    parameters = [
+        *cell.to_inputs(transposed, operands.inputs.shape[-1]),
+        *cell.to_state(transposed, operands.state[0].shape[-1]),
+        *biases[:2],
+    ]
+    parameters = [part.contiguous() for part in parameters]
     if cell.kind is keras.layers.GRUCell:
         # torch has the reset gate first.
         gates = [part.chunk(3) for part in parameters]
@@ -107,11 +113,11 @@ def _fused(cell: Cell, operands: Operands) -> Kernel | None:
     return kernel
 
 
-def _stepwise(cell: Cell, weights: Weights) -> Kernel:
+def _stepwise(cell: Cell, weights: Weights, kept: list[Tensor]) -> Kernel:
     def kernel(inputs: Tensor, state: State) -> tuple[Tensor, State]:
-        outputs = []
+        outputs, own = [], tuple(k[: inputs.shape[1]] for k in kept)
         for x in inputs.unbind():
-            state = cell.update(cell.project(weights, x, state[0]), state)
+            state = cell.update(cell.project(weights, x, state[0], own), state)
             outputs.append(state[0])
         return torch.stack(outputs), state
 
