@@ -9,7 +9,7 @@ import keras
 from keras import ops, tree
 
 from keras_prep.analysis.reading import takes_time_last
-from keras_prep.analysis.subject import Input, declared_inputs
+from keras_prep.analysis.subject import Input, declared_inputs, is_stateful
 from keras_prep.internals.callers import is_inferring_shapes
 from keras_prep.internals.layers import is_stock
 from keras_prep.internals.training import (
@@ -269,8 +269,8 @@ def wrap(
     `MaskZero` layer inside).
 
     Args:
-        model: A Sequential, Functional or subclassed model. An overridden `compute_loss` or
-            `compute_metrics` is kept. An overridden `train_step` is refused.
+        model: A Sequential, Functional or subclassed model. An overridden `compute_loss` is
+            kept, and counts real steps only. An overridden `train_step` is refused.
         mask_value: What marks padding, as for `MaskZero`.
         data_format: `"channels_first"` if the data has time on its last axis.
         sequences: The groups of inputs that share their steps, as for `MaskZero`.
@@ -314,11 +314,10 @@ def _require_stock_steps(model: keras.Model) -> None:
 
 def _was_built_by_a_call(model: keras.Model) -> bool:
     """Whether a Sequential model took its `Input` from a batch, whose size and length it kept."""
-    is_stateful = any(getattr(layer, "stateful", False) for layer in model.layers)
     return (
         isinstance(model, keras.Sequential)
         and model.inputs[0].shape[0] is not None
-        and not is_stateful
+        and not is_stateful(model)
     )
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from keras import ops, tree
 
 from keras_prep.analysis.samples import are_close, lowest_precision, resampled
+from keras_prep.analysis.subject import is_stateful
 from keras_prep.analysis.verification import Lengths, Outcome, is_empty, outcome
-from keras_prep.internals.layers import sublayers
 from keras_prep.internals.scopes import Sandbox
 from keras_prep.padded.signals import NoRule, Refusal, mixing_rows
 from keras_prep.padded.tensor import Axis, Rows
@@ -79,7 +79,7 @@ class Examination:
             raise Failure(ValueError(f"{self.part.name!r} returns no steps"))
         if not self.timelines:
             return Whole([self._rows_by_size(y) for y in self.full.outputs])
-        if any(getattr(layer, "stateful", False) for layer in sublayers(self.part)):
+        if is_stateful(self.part):
             raise Refusal(
                 self.part,
                 "it is stateful, and cannot be followed",

@@ -187,7 +187,7 @@ def _padding_value_as_a_mask(
 ) -> int | None:
     """0 or 1 if an input is a mask: the other inputs count for less where it holds that."""
     x = subject.given[i]
-    is_named, is_passed = "mask" in x.name.lower(), i in facts.get("mask", ())
+    is_named, is_passed = x.is_named_mask, i in facts.get("mask", ())
     is_flag = len(x.shape) == 2 or (len(x.shape) == 3 and x.shape[2] == 1)
     if not is_flag or i in facts.get("ids", ()) or i in facts.get("masks", ()):
         return None

@@ -12,13 +12,15 @@ from keras_prep.internals.layers import has_value, sublayers
 from keras_prep.padded.tensor import Padded
 from keras_prep.typing import Tensor
 
+# The size that made-up inputs get on a free axis that is not time.
+FREE_FEATURES = 32
 _TOLERANCES = {"float16": 2e-2, "bfloat16": 1e-1}
 
 
 def sample(x: Input, shape: list[int], vocabulary: int, seed: int) -> Tensor:
     """Values that any layer takes: positive, valid as ids, and true as a mask."""
     random = np.random.default_rng(seed)
-    if x.dtype == "bool" or "mask" in x.name.lower():
+    if x.dtype == "bool" or x.is_named_mask:
         values: Any = np.ones(shape)
     elif keras.backend.is_int_dtype(x.dtype):
         values = np.minimum(random.integers(1, 3, shape), vocabulary - 1)

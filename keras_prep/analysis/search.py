@@ -13,7 +13,7 @@ from keras import ops, tree
 from keras_prep.analysis import reading as readings
 from keras_prep.analysis.opaque import Failure
 from keras_prep.analysis.prober import Facts, Join, ProbeBatch, Prober, Retry
-from keras_prep.analysis.samples import sample, varied_weights
+from keras_prep.analysis.samples import FREE_FEATURES, sample, varied_weights
 from keras_prep.analysis.subject import Input, Subject, call_layer
 from keras_prep.internals.attachments import with_mask
 from keras_prep.internals.interception import intercepting
@@ -29,7 +29,7 @@ from keras_prep.running.whole import Whole
 from keras_prep.validation import describe
 
 # Sizes that a model's own are unlikely to share, so that each can be recognised.
-_ROWS, _WIDTHS, _FREE_FEATURES = 7, (13, 17, 11, 19, 23), 32
+_ROWS, _WIDTHS = 7, (13, 17, 11, 19, 23)
 # For a model that takes none of those, nor names a length of its own.
 _NARROW, _WIDER = (5, 4), (96, 512)
 _MOST_DEMANDS = 2
@@ -202,7 +202,7 @@ class _Search:
         return self.reading != reading
 
     def _sample(self, x: Input, shape: Any, i: int) -> Any:
-        sizes = [self.rows, *(_FREE_FEATURES if n is None else n for n in shape[1:])][: len(shape)]
+        sizes = [self.rows, *(FREE_FEATURES if n is None else n for n in shape[1:])][: len(shape)]
         return sample(x, sizes, self.facts.get("ids", {}).get(i, self.vocabulary), seed=abs(i))
 
     def _keywords(self, batch: ProbeBatch | None) -> Any:

@@ -10,7 +10,7 @@ import keras
 import numpy as np
 from keras import layers, ops, tree
 
-from keras_prep.internals.layers import parameters
+from keras_prep.internals.layers import parameters, sublayers
 from keras_prep.typing import Shape, Tensor
 
 _ATTENTION = layers.Attention, layers.AdditiveAttention
@@ -32,6 +32,10 @@ class Input:
     dtype: str
     declared: Shape | None = None
     mask_rank: int = 0
+
+    @property
+    def is_named_mask(self) -> bool:
+        return "mask" in self.name.lower()
 
 
 @dataclass
@@ -63,6 +67,11 @@ def declared_inputs(layer: keras.Layer) -> list[keras.KerasTensor] | None:
     """The `Input`s of a Sequential or Functional model, if it has them."""
     has_graph = isinstance(layer, keras.Sequential | keras.Function)
     return list(layer.inputs) if has_graph and layer.built and hasattr(layer, "inputs") else None
+
+
+def is_stateful(layer: keras.Layer) -> bool:
+    """Whether a layer, or one inside it, carries state from call to call."""
+    return any(getattr(part, "stateful", False) for part in sublayers(layer))
 
 
 def arranged(layer: keras.Layer, inputs: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from keras import tree
 
+from keras_prep.analysis.samples import FREE_FEATURES
 from keras_prep.check.comparison import Array
 from keras_prep.check.inputs import Inputs, UntestableError
 from keras_prep.padded.timeline import Accepted
@@ -15,7 +16,7 @@ LAYOUTS = ("right", "left", "gaps")
 EXAMPLES = 6
 # Odd and even, for strides. Longer ones are tried when a model's windows do not fit.
 _LENGTHS = ((5, 8), (37, 48), (301, 400))
-_LONGEST_AT_FIRST, _LONGEST, _FREE_FEATURES = 128, 512, 32
+_LONGEST_AT_FIRST, _LONGEST = 128, 512
 
 # A number of steps for each group of inputs, by its root.
 Lengths = dict[int, int]
@@ -139,12 +140,12 @@ class Examples:
         """
         inputs, random = self.inputs, np.random.default_rng((i, number))
         x, times, pad_value = inputs.each[i], inputs.time_axes.get(i, ()), inputs.pad_values[i]
-        shape = [length if a in times else n or _FREE_FEATURES for a, n in enumerate(x.shape)][1:]
+        shape = [length if a in times else n or FREE_FEATURES for a, n in enumerate(x.shape)][1:]
         if vocabulary := inputs.vocabularies.get(i):
             ids = np.setdiff1d(np.arange(vocabulary), [0, pad_value])
             ids = random.permutation(ids if len(ids) else [0])
             values: Any = np.resize(ids if number % 2 else ids[:2], shape)
-        elif i in inputs.masks or "mask" in x.name.lower() or "float" not in x.dtype:
+        elif i in inputs.masks or x.is_named_mask or "float" not in x.dtype:
             values = np.full(shape, 0 if pad_value == 1 else 1)
         else:
             step = [1 if a in times else n for a, n in enumerate(shape, 1)]

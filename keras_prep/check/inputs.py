@@ -12,7 +12,7 @@ from keras import ops, tree
 from keras_prep import sentinel
 from keras_prep.analysis import Subject
 from keras_prep.analysis.reading import first_reading
-from keras_prep.analysis.subject import arranged, declared_inputs, inputs_of
+from keras_prep.analysis.subject import arranged, declared_inputs, inputs_of, is_stateful
 from keras_prep.check.comparison import Array
 from keras_prep.check.recording import visible
 from keras_prep.internals.layers import sublayers
@@ -82,9 +82,14 @@ class Inputs:
         self._reading = reading
         self.pad_values = [self._pad_value(i, value) for i, value in enumerate(values)]
         if sequences is None and None in values:
-            sequences = [list(dict.fromkeys(g.deciders + g.members)) for g in self.groups]
+            sequences = self.sequences
         if sequences is not None:
             self.options["sequences"] = sequences
+
+    @property
+    def sequences(self) -> list[list[int]]:
+        """The groups, as the argument `sequences` states them."""
+        return [list(dict.fromkeys(group.deciders + group.members)) for group in self.groups]
 
     def real_steps(self, data: list[Array]) -> dict[int, Array]:
         """The (batch, time) mask of each group, by its root."""
@@ -98,7 +103,7 @@ class Inputs:
 
     def _looks_like_a_mask(self, i: int) -> bool:
         each = self.each[i]
-        return len(each.shape) == 2 and (each.dtype == "bool" or "mask" in each.name.lower())
+        return len(each.shape) == 2 and (each.dtype == "bool" or each.is_named_mask)
 
     def _pad_value(self, i: int, value: Any) -> float:
         if i in self.masks or value == sentinel.AUTO:
@@ -154,10 +159,9 @@ def _specs_and_data(model: Any, x: Any) -> tuple[Any, list[Array] | None]:
     """A `KerasTensor` for each input, nested as the model takes them, and the caller's data."""
     x = None if x is None else arranged(model, _arrays(x))
     stock = model.masked.layer if isinstance(model, WrappedModel) else model
-    stateful = any(getattr(layer, "stateful", False) for layer in sublayers(model))
 
     def spec(shape: Any, dtype: str = "float32") -> Any:
-        shape = (shape[0] if stateful else None, *shape[1:])
+        shape = (shape[0] if is_stateful(model) else None, *shape[1:])
         return keras.KerasTensor(shape, dtype.replace("float64", "float32"))
 
     if declared := declared_inputs(model):

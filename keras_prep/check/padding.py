@@ -134,7 +134,7 @@ def _one_side(trial: Trial) -> list[str]:
 
 def _what_was_padded(inputs: Inputs) -> list[str]:
     names = [x.name or i for i, x in enumerate(inputs.each)]
-    groups = [[names[i] for i in dict.fromkeys(g.deciders + g.members)] for g in inputs.groups]
+    groups = [[names[i] for i in group] for group in inputs.sequences]
     if len(names) == 1 or "sequences" in inputs.options:
         return []
     return [f"The inputs were padded as sequences={groups}. Pass `sequences` if that is wrong."]

@@ -20,6 +20,10 @@ PADDINGS = {
 }
 
 
+def passes(changes: dict[str, float], untested: list[str]) -> bool:
+    return bool(changes) and not any(changes.values()) and not untested
+
+
 @dataclass(frozen=True)
 class LayerReport:
     """One call of a layer or operation.
@@ -71,7 +75,7 @@ class PaddingReport:
     @property
     def ok(self) -> bool:
         """True when everything could be tested, and padding changes no real output."""
-        return bool(self.changes) and not any(self.changes.values()) and not self.untested
+        return passes(self.changes, self.untested)
 
     @property
     def leaks(self) -> list[str]:

@@ -20,6 +20,7 @@ from keras_prep.check.comparison import (
 from keras_prep.check.examples import EXAMPLES, LAYOUTS, Examples, Lengths, Rows, Sizes, real_steps
 from keras_prep.check.inputs import whole_wrapper, wrappers_in
 from keras_prep.check.recording import Key, Recording, Visit, record, visible
+from keras_prep.check.report import passes
 from keras_prep.check.stock import unwrapped
 from keras_prep.internals.layers import sublayers
 from keras_prep.layers import MaskZero
@@ -99,7 +100,7 @@ class Trial:
 
     @property
     def ok(self) -> bool:
-        return bool(self.changes) and not any(self.changes.values()) and not self.untested
+        return passes(self.changes, self.untested)
 
     def _batches(self, sizes: Sizes, layouts: Sequence[str]) -> list[Rows]:
         """Put each example in each layout, in as many batches as a fixed batch size needs."""

@@ -8,6 +8,7 @@ import keras
 from keras import tree
 
 from keras_prep import sentinel
+from keras_prep.analysis.subject import is_stateful
 from keras_prep.internals.attachments import attach_mask, mask_of
 from keras_prep.internals.layers import SetsItsOwnMasks, accepts, own_metrics, precision, sublayers
 from keras_prep.internals.sharing import restore_shared, share_in_config
@@ -161,7 +162,7 @@ class MaskZero(SetsItsOwnMasks, keras.layers.Wrapper):
 
     @property
     def stateful(self) -> bool:
-        return any(getattr(layer, "stateful", False) for layer in sublayers(self.layer))
+        return is_stateful(self.layer)
 
     def reset_state(self) -> None:
         """Reset every stateful recurrent layer inside."""
