@@ -58,6 +58,13 @@ def logits_of(x: Tensor) -> Tensor:
     return getattr(x, "_keras_logits", None) if keras.backend.backend() == "tensorflow" else None
 
 
+def with_logits(x: Tensor, logits: Tensor) -> Tensor:
+    """A copy of the probabilities `x` that has these logits."""
+    x = detach_mask(x)
+    x._keras_logits = logits
+    return x
+
+
 def moved(x: Tensor, move: Callable[[Tensor], Tensor], move_logits: Any = None) -> Tensor:
     """`move(x)`, with the logits that `x` has, moved in the same way or by `move_logits`."""
     y, logits = move(x), logits_of(x)

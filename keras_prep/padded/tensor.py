@@ -203,7 +203,7 @@ class Padded(StandIn):
     def values(self) -> Tensor:
         """The padded tensor, with `fill` under the mask. Rules mostly want it cleaner."""
         if self._values is None:
-            self._values = self.packing.unpack(self._table)
+            self._values = moved(self._table, self.packing.unpack)
         return self._values
 
     @property
@@ -219,14 +219,17 @@ class Padded(StandIn):
     def table(self) -> Any:
         """The real steps of a sequence, end to end: (real steps, features...)."""
         if self._table is None:
-            self._table = self.packing.pack(self._values, self.fill is not Fill.ANYTHING)
+            is_finite = self.fill is not Fill.ANYTHING
+            self._table = moved(self._values, lambda x: self.packing.pack(x, is_finite))
         return self._table
 
     def filled(self, value: float) -> Tensor:
         """The values, with `value` under the mask."""
         if self._values is None:
-            return self.packing.unpack(self._table, value)
-        return self._values if self.mask is None else select(self.mask, self._values, value)
+            return moved(self._table, lambda table: self.packing.unpack(table, value))
+        return moved(
+            self._values, lambda x: x if self.mask is None else select(self.mask, x, value)
+        )
 
     def zeroed(self) -> Tensor:
         """The values, with zeros under the mask."""

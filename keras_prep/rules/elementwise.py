@@ -133,6 +133,23 @@ class Singular(Elementwise):
     is_smooth = False
 
 
+@register("CategoricalCrossentropy", "SparseCategoricalCrossentropy")
+class Crossentropy(Joint):
+    is_smooth = False
+
+    def run(self, target: Any, output: Any) -> Padded:
+        if not (isinstance(target, Padded) and isinstance(output, Padded)):
+            raise NoRule
+        if target.time_axes != output.time_axes:
+            raise NoRule
+        if self.layer.axis % output.ndim != output.ndim - 1 or output.axes[-1] is not None:
+            raise NoRule
+        is_sparse = operation_name(self.layer) == "SparseCategoricalCrossentropy"
+        target = ops.cast(target, "int32") if is_sparse else target
+        target = ops.expand_dims(target, -1) if target.ndim < output.ndim else target
+        return self.joined(self.stock, [target, output], self.meeting([target, output])[:-1])
+
+
 @register("Cast", "ConvertToTensor")
 class Cast(Elementwise):
     def run(self, x: Padded) -> Padded:

@@ -1,12 +1,14 @@
 """Keeping padding out of a loss or metric that reduces over steps or rows itself."""
 
 from collections.abc import Callable
+from typing import Any
 
 import keras
 from keras import ops
 
 from keras_prep import masks
-from keras_prep.internals.attachments import detach_mask
+from keras_prep.internals.attachments import detach_mask, logits_of, moved, with_logits
+from keras_prep.padded.tensor import Padded
 from keras_prep.running.outputs import Extent, extent_of
 from keras_prep.scoring.alignment import leading
 from keras_prep.typing import Tensor
@@ -34,13 +36,24 @@ def one_value(values: Tensor) -> Tensor:
     return ops.sum(values) / ops.maximum(ops.sum(ops.cast(live, values.dtype)), 1)
 
 
+def _first_step(y_pred: Any) -> Any:
+    if not isinstance(y_pred, Padded):
+        return moved(y_pred, lambda y: y[:, 0])
+    step = y_pred[:, 0]
+    return step.derive(moved(y_pred.values, lambda y: y[:, 0]))
+
+
 class _Scorer(keras.Layer):
     def __init__(self, function: Callable[..., Tensor], name: str) -> None:
         super().__init__(name=name, autocast=False)
         self.function, self.is_scalar = function, False
 
     def call(self, inputs: list[Tensor]) -> Tensor:
-        y_pred, y_true = inputs
+        y_pred, y_true, *logits = inputs
+        if logits and isinstance(y_pred, Padded):
+            y_pred = y_pred.derive(with_logits(y_pred.values, logits[0].values))
+        elif logits:
+            y_pred = with_logits(y_pred, logits[0])
         values = self.function(y_true, y_pred)
         self.is_scalar = not len(values.shape)
         return for_each_row(values, y_pred) if self.is_scalar else values
@@ -58,6 +71,8 @@ class Followed:
     def __call__(self, y_true: Tensor, y_pred: Tensor, extent: Extent) -> tuple[Tensor, Tensor]:
         """The function's values, and a mask over their leading axes: None for a scalar."""
         axis = extent.time_axes[0]
+        # As an input of their own, they are cut and moved as the probabilities are.
+        logits = [x for x in [logits_of(y_pred)] if x is not None]
         if self.engine is None:
             own_axis = 1 if axis == 1 else len(y_true.shape) - 1
             has_steps = len(y_true.shape) > 1 and not differ(
@@ -68,10 +83,12 @@ class Followed:
                 f"The score {self.scorer.name!r}",
                 None,
                 "channels_last",
-                [[0, 1][: 1 + has_steps]],
+                [[0, *[1] * has_steps, *[2] * len(logits)]],
                 takes_time_last=axis > 1,
             )
-        values = self.engine.run([y_pred, y_true], None, {}, None, within={0: step_mask(extent)})
+        values = self.engine.run(
+            [y_pred, y_true, *logits], None, {}, None, within={0: step_mask(extent)}
+        )
         if self.scorer.is_scalar:
             return one_value(values), None
         return detach_mask(values), extent_of(values).real  # type: ignore[union-attr]
@@ -86,8 +103,8 @@ class Followed:
             return plain
         if self.by_row is None:
             function = self.scorer.function
-            self.by_row = Followed(lambda t, p: function(t[:, 0], p[:, 0]), self.scorer.name)
-        y_true, y_pred = (ops.expand_dims(y, 1) for y in (y_true, y_pred))
+            self.by_row = Followed(lambda t, p: function(t[:, 0], _first_step(p)), self.scorer.name)
+        y_true, y_pred = (moved(y, lambda x: ops.expand_dims(x, 1)) for y in (y_true, y_pred))
         live = leading(live, 1)
         extent = Extent(masks.expand(live, len(y_pred.shape)), (1,), None)
         try:

@@ -144,6 +144,38 @@ def test_functions_that_reduce_over_time_themselves(loss):
     assert_close(np.float32(history["loss"] + history["root_mean_square"]), ops.stack(expected))
 
 
+def native_crossentropy(y_true, y_pred):
+    import tensorflow as tf
+
+    return tf.identity(losses.sparse_categorical_crossentropy(y_true, y_pred))
+
+
+@pytest.mark.backends("tensorflow")
+@pytest.mark.filterwarnings("ignore::keras_prep.ByLengthWarning")
+@pytest.mark.parametrize(
+    ("activation", "loss", "expected"),
+    [
+        ("softmax", lambda t, p: 2 * losses.sparse_categorical_crossentropy(t, p), 120),
+        ("softmax", native_crossentropy, 60),
+        ("sigmoid", lambda t, p: losses.binary_crossentropy(t[..., None] * (1, 1), p), 15),
+    ],
+)
+def test_a_users_loss_sees_the_logits_of_a_confident_mistake(activation, loss, expected):
+    model = tagger(2, activation)
+    model.set_weights([np.zeros((2, 2)), np.array([30, -30])])
+    wrapped = kp.wrap(model)
+    wrapped.compile("sgd", loss)
+    assert wrapped.evaluate(X, np.ones(MASK.shape), verbose=0) == pytest.approx(expected)
+
+
+def test_a_users_crossentropy_is_followed():
+    model, (real, padded) = tagger(), targets(True)
+    wrapped = kp.wrap(model)
+    wrapped.compile("sgd", lambda t, p: ops.mean(losses.sparse_categorical_crossentropy(t, p)))
+    expected = ops.mean(losses.sparse_categorical_crossentropy(real, model.layers[0](X[MASK])))
+    assert wrapped.evaluate(X, padded, verbose=0) == pytest.approx(float(expected), rel=1e-4)
+
+
 def test_ctc_counts_each_rows_frames():
     model, labels = tagger(4, None), np.array([[1, 0], [0, 0], [3, 2], [2, 1]])
     wrapped = kp.wrap(model)
