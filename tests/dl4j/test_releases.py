@@ -43,6 +43,7 @@ OWN_LAYERS = [
     "1.0.0-alpha/yolo",
     "1.0.0-beta5/sentence_strided",
     "1.0.0-beta3/mask_zero_nan",
+    "1.0.0-beta/lone_separable",
 ]
 REFUSAL = "no result that can be reproduced"
 

@@ -565,3 +565,6 @@ for name, source in {"": SEQUENCE, "_masked": MASKED}.items():
     add(f"slack_pool_1d{name}", source, pooling, global_pool("AVG"), output())
 add("slack_causal", MASKED, conv1d(1, 4, convolutionMode="Causal"), global_pool("AVG"), output())
 add("slack_sentence", SENTENCE, pool("MAX", (1, 4), (5, 4), **SAME), global_pool("AVG"), output())
+
+ONE_CHANNEL = Input((1, 5, 4), ("convolutional", 5, 4, 1))
+add("lone_separable", ONE_CHANNEL, conv("SeparableConvolution2D", depthMultiplier=2), output())

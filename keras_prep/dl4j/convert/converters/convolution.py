@@ -40,7 +40,10 @@ def convolution(node: Node, x: Signal) -> Signal:
 @built_in("DepthwiseConvolution2D", input_layout=takes.image)
 def depthwise(node: Node, x: Signal) -> Signal:
     """`DepthwiseConv2D`"""
-    weights = pick(node.parameters(), "kernel", "bias")
+    return _depthwise(node, x, pick(node.parameters(), "kernel", "bias"))
+
+
+def _depthwise(node: Node, x: Signal, weights: list[Array]) -> Signal:
     arguments = {
         "depth_multiplier": node.config.size("depthMultiplier"),
         "depthwise_regularizer": node.regularizer(),
@@ -50,8 +53,13 @@ def depthwise(node: Node, x: Signal) -> Signal:
 
 @built_in("SeparableConvolution2D", input_layout=takes.image)
 def separable(node: Node, x: Signal) -> Signal:
-    """`SeparableConv2D`"""
-    weights = pick(node.parameters(), "depthwise_kernel", "pointwise_kernel", "bias")
+    """`SeparableConv2D`; `DepthwiseConv2D` on one channel, as DL4J skips the second kernel"""
+    config, stored = node.config, node.parameters()
+    if config.size("nin") == 1 and config.size("depthMultiplier") == config.size("nout"):
+        node.note("the pointwise kernel, which DL4J skips on one channel, gets no gradient")
+        x = node.keep(x, {"pointwise_kernel": stored["pointwise_kernel"]})
+        return _depthwise(node, x, pick(stored, "depthwise_kernel", "bias"))
+    weights = pick(stored, "depthwise_kernel", "pointwise_kernel", "bias")
     arguments = {
         "filters": node.config.size("nout"),
         "depth_multiplier": node.config.size("depthMultiplier"),
