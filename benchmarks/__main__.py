@@ -41,6 +41,13 @@ def time_recurrent(backend: str, python: str) -> dict:
     return {**results, "cold start": cold}
 
 
+def peak_memory(backend: str, python: str) -> dict:
+    return {
+        job: {name: work(backend, python, "memory", job, name) for name in ("stock", "keras_prep")}
+        for job in ("Encoder", "Convolutions, 10x the rows")
+    }
+
+
 def hardware() -> str:
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
@@ -63,7 +70,9 @@ def main() -> None:
         metavar="BACKEND[=PYTHON]",
         help="default: every backend installed here; the others keep their stored results",
     )
-    parser.add_argument("--only", choices=["models", "recurrent", "layers", "report"])
+    parser.add_argument(
+        "--only", choices=["models", "memory", "recurrent", "layers", "pretrained", "report"]
+    )
     arguments = parser.parse_args()
     installed = [(b, sys.executable) for b in report.BACKENDS if importlib.util.find_spec(b)]
 
@@ -75,6 +84,10 @@ def main() -> None:
         for name in ("models", "layers"):
             if arguments.only in (None, name):
                 stored |= work(backend, python, name)
+        if arguments.only in (None, "memory"):
+            stored["memory"] = peak_memory(backend, python)
+        if arguments.only == "pretrained":  # It needs another Keras, so it is never a default.
+            stored |= work(backend, python, "pretrained")
         stored["hardware"] = hardware()
         RESULTS.write_text(json.dumps(results, indent=1) + "\n")
     report.write(results, ROOT / "docs")

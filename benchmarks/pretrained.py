@@ -1,6 +1,4 @@
-"""Time all-MiniLM-L6-v2 on the sentences of Python's reference, on the active backend.
-
-KERAS_BACKEND=torch python -m benchmarks.pretrained
+"""Time all-MiniLM-L6-v2 on sentences from Python's reference, on the active backend.
 
 It needs what `examples/sentence_embeddings.py` needs.
 """
@@ -15,7 +13,7 @@ import numpy as np
 
 import keras_prep
 from benchmarks import timing
-from benchmarks.recurrent import BACKEND, run_keras
+from benchmarks.recurrent import run_keras
 from examples.sentence_embeddings import PRESET, build_model
 
 BATCH, BATCHES = 32, 2
@@ -33,7 +31,8 @@ def sentences() -> np.ndarray:
     return keras.utils.pad_sequences(rows, padding="post")
 
 
-def main() -> None:
+def measure() -> dict:
+    """Milliseconds for a batch, and the share of its steps that are real."""
     x = sentences()
     fill, y = (x > 0).mean(), np.ones((len(x), 384), "float32")
     stock = build_model()
@@ -41,14 +40,11 @@ def main() -> None:
     for model in (stock, models["keras_prep"]):
         model.compile("adam", "mse")
     inputs = {"stock": x, "keras_prep": x, "limit": np.ones_like(x[:, : round(fill * x.shape[1])])}
+    results = {"fill": fill}
     for phase in ("train", "predict"):
         runs = {
             c: functools.partial(run_keras, m, phase, inputs[c], y, BATCH)
             for c, m in models.items()
         }
-        times = {c: round(1000 * t / BATCHES) for c, t in timing.alternate(runs).items()}
-        print(f"{BACKEND}, {x.shape[1]} steps, {fill:.0%} real, {phase} (ms): {times}", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+        results[phase] = {c: 1000 * t / BATCHES for c, t in timing.alternate(runs).items()}
+    return results

@@ -68,6 +68,7 @@ class Buckets(keras.utils.PyDataset):
 @functools.cache
 def model_for(network: Network, contender: str, jit_compile: bool | str = "auto") -> keras.Model:
     options = {"units": network.units, "return_sequences": network.sequences}
+    options |= {"dropout": network.dropout, "recurrent_dropout": network.dropout}
     if network.layer == "Bidirectional":
         layer = layers.Bidirectional(layers.LSTM(**options))
     else:

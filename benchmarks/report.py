@@ -19,6 +19,8 @@ def write(results: dict, docs: Path) -> None:
     parts = {
         "setup": setup,
         "models": models,
+        "pretrained": pretrained,
+        "memory": memory,
         "recurrent": recurrent,
         "baselines": baselines,
         "small": small,
@@ -67,26 +69,59 @@ def setup(results: dict) -> str:
     return "\n".join(f"- {v}: {hardware[b]}" for b, v in part(results, "versions").items())
 
 
-def models(results: dict) -> str:
-    def others(job: dict, ratio) -> str:
-        return (
-            " / ".join(f"{ratio(job[p]):.1f}x" for p in PHASES) if "limit" in job["train"] else ""
-        )
+def against_stock(job: dict) -> list[str]:
+    return [versus(best(job[phase], "stock"), job[phase]["keras_prep"]) for phase in PHASES]
 
+
+def ratios(job: dict, slower: str, faster: str) -> str:
+    if not {slower, faster} <= job["train"].keys():
+        return ""
+    return " / ".join(f"{best(job[p], slower) / best(job[p], faster):.1f}x" for p in PHASES)
+
+
+def models(results: dict) -> str:
+    timed = part(results, "models")
     rows = [
         [
             name,
             backend,
-            *(versus(job[phase]["stock"], job[phase]["keras_prep"]) for phase in PHASES),
-            others(job, lambda t: t["stock"] / t["limit"]),
-            others(job, lambda t: t["bucketing"] / t["keras_prep"]),
+            *against_stock(job := jobs[name]),
+            ratios(job, "stock", "limit"),
+            ratios(job, "bucketing", "keras_prep"),
             f"{job['first']['stock']:.1f} / {job['first']['keras_prep']:.1f}",
         ]
-        for backend, jobs in part(results, "models").items()
-        for name, job in jobs.items()
+        for name in next(iter(timed.values()))
+        for backend, jobs in timed.items()
     ]
     header = ["Model", "Backend", "`fit`", "`predict`", "Limit", "Against bucketing", "First, s"]
-    return table(header, sorted(rows, key=lambda row: row[0]))
+    text = table(header, rows)
+    if "torch" in timed:
+        nested = ratios(timed["torch"]["Encoder"], "nn.TransformerEncoder", "keras_prep")
+        text += f"\n\nOn torch, the encoder gains {nested} on `nn.TransformerEncoder`."
+    return text
+
+
+def pretrained(results: dict) -> str:
+    rows = [
+        [backend, f"{job['fill']:.0%}", *against_stock(job), ratios(job, "stock", "limit")]
+        for backend, job in part(results, "pretrained").items()
+    ]
+    return table(["Backend", "Real steps", "`fit`", "`predict`", "Limit"], rows)
+
+
+def memory(results: dict) -> str:
+    timed = part(results, "memory")
+    rows = [
+        [
+            name,
+            *(
+                f"{jobs[name]['stock']:.0f} / {jobs[name]['keras_prep']:.0f}"
+                for jobs in timed.values()
+            ),
+        ]
+        for name in next(iter(timed.values()), {})
+    ]
+    return table(["Model", *timed], rows)
 
 
 def recurrent(results: dict) -> str:

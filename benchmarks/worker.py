@@ -28,7 +28,15 @@ def time_models() -> dict:
     return {"models": {name: models.measure(name) for name in models.JOBS}}
 
 
+def time_pretrained() -> dict:
+    from benchmarks import pretrained  # It imports keras-hub.
+
+    return {"pretrained": pretrained.measure()}
+
+
 PARTS = {
+    "pretrained": time_pretrained,
+    "memory": models.memory,
     "models": time_models,
     "recurrent": time_recurrent,
     "cold-start": recurrent.cold_start,
@@ -36,5 +44,5 @@ PARTS = {
 }
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", ".*does not support masking.*")
+    warnings.filterwarnings("ignore", ".*(does not support masking|Gradients do not exist).*")
     print(json.dumps(PARTS[sys.argv[1]](*sys.argv[2:])))

@@ -15,6 +15,8 @@ class Network:
     batch: int = 64
     steps: int = 256
     features: int = 64
+    dropout: float = 0.0
+    """The rate for both the inputs and the state."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ WORKLOADS = {
     "Bidirectional": Workload(Network("Bidirectional"), batches=2),
     "Bidirectional, sequences": Workload(Network("Bidirectional", sequences=True), batches=2),
     **{name: Workload(REFERENCE, fill, batches=2) for name, fill in SWEEP.items() if fill != 0.3},
+    "Recurrent dropout": Workload(Network(dropout=0.2), batches=2),
     "Left padding": Workload(REFERENCE, layout="left", batches=2),
     "Gaps": Workload(REFERENCE, layout="gaps", batches=2),
     "Batch 1, no padding": Workload(replace(REFERENCE, batch=1), 1.0, batches=8, small=True),
