@@ -8,6 +8,8 @@ from typing import Any
 
 import keras
 
+from keras_prep.internals.interception import _patched
+
 _SCORING = ("_compile_loss", "_compile_metrics", "_losses_override", "loss", "optimizer")
 
 
@@ -154,17 +156,14 @@ class CarriesToMetrics:
         return loss, (unscaled, self.pack_prediction(y_pred), *rest)
 
 
-@contextlib.contextmanager
-def preparing_predictions(prepare: Callable[[Any], Any]) -> Iterator[None]:
+def preparing_predictions(prepare: Callable[[Any], Any]) -> contextlib.AbstractContextManager[None]:
     """Have every loss object take `prepare(y_pred)` for its prediction."""
-    stock = keras.Loss.__call__
 
-    def call(loss: keras.Loss, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
-        return stock(loss, y_true, prepare(y_pred), sample_weight)
+    def wrap(stock: Any) -> Any:
+        @functools.wraps(stock)  # What is stock is told by a function's module.
+        def call(loss: keras.Loss, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+            return stock(loss, y_true, prepare(y_pred), sample_weight)
 
-    # What is stock is told by a function's module.
-    keras.Loss.__call__ = functools.wraps(stock)(call)
-    try:
-        yield
-    finally:
-        keras.Loss.__call__ = stock
+        return call
+
+    return _patched(keras.Loss, "__call__", wrap)

@@ -8,6 +8,7 @@ from keras import ops
 
 from keras_prep import masks
 from keras_prep.internals.attachments import detach_mask, logits_of, moved, with_logits
+from keras_prep.internals.callers import is_inferring_shapes
 from keras_prep.padded.tensor import Padded
 from keras_prep.running.outputs import Extent, extent_of
 from keras_prep.scoring.alignment import leading
@@ -110,5 +111,5 @@ class Followed:
         try:
             return ops.where(ops.all(live), plain, self.by_row(y_true, y_pred, extent)[0])
         except Exception:  # A refusal, or the function's own error on made-up targets.
-            self.compares_rows = True
+            self.compares_rows = not is_inferring_shapes()  # Then tensors have no values.
             return plain

@@ -6,6 +6,7 @@ import keras
 from keras import metrics, ops
 
 from keras_prep.internals.attachments import moved
+from keras_prep.internals.callers import is_inferring_shapes
 from keras_prep.internals.layers import is_stock
 from keras_prep.internals.training import function_of
 from keras_prep.kernels import select
@@ -61,8 +62,10 @@ class RealStepsUpdate:
         try:
             self.own_update(y_true, y_pred, extent)
         except Exception:  # A refusal, or its own error on made-up targets.
-            self.own_update = None
-        return self.own_update is not None
+            if not is_inferring_shapes():  # Then tensors have no values.
+                self.own_update = None
+            return False
+        return True
 
     def _add(self, values: Tensor, real: Tensor, given: Tensor, extent: Extent) -> None:
         """Count a function's values, which are for the rows or steps in `real` or for the batch."""

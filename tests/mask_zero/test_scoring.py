@@ -307,11 +307,27 @@ def test_a_loss_and_a_metric_written_by_hand_count_real_steps():
     model.compile(keras.optimizers.SGD(0.5), "mae", metrics=[TotalError()])
     model(X)
     before = model.get_weights()
-    expected = model.train_on_batch(X[MASK][None], real[None])
+    expected = model.fit(X[MASK][None], real[None], verbose=0).history
     after = model.get_weights()
     model.set_weights(before)
-    assert_close(np.float32(kp.wrap(model).train_on_batch(X, padded)), np.float32(expected))
+    history = kp.wrap(model).fit(X, padded, verbose=0).history
+    assert history == {name: pytest.approx(value, 1e-5) for name, value in expected.items()}
     assert_close(model.get_weights(), after)
+
+
+@pytest.mark.backends("torch")
+def test_a_teacher_that_only_the_loss_calls_gets_no_padding():
+    class Student(keras.Model):
+        def call(self, x):
+            return ops.max(x, 1)
+
+        def compute_loss(self, x, y, y_pred, sample_weight=None):
+            return ops.mean(ops.square(ops.mean(x, 1) - y_pred) + y)
+
+    wrapped = kp.wrap(Student())
+    wrapped.compile("sgd")
+    expected = np.mean([np.square(row.mean(0) - row.max(0)) + 1 for row in ROWS if len(row)])
+    assert wrapped.evaluate(X, np.ones((len(X), 2)), verbose=0) == pytest.approx(expected, 1e-5)
 
 
 @pytest.mark.backends("torch")
