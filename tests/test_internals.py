@@ -9,7 +9,7 @@ import pytest
 from keras import layers, ops
 
 import keras_prep as kp
-from keras_prep.internals import attachments, callers, shapes, training
+from keras_prep.internals import attachments, callers, quirks, shapes, training
 from keras_prep.internals import layers as insides
 from keras_prep.internals.interception import StandIn, intercepting
 from keras_prep.internals.scopes import Sandbox, eagerly
@@ -231,7 +231,7 @@ def test_masks_given_to_a_recurrent_layer_pass_the_assertion_for_cudnn(make, mon
 def test_whether_same_pooling_repeats_the_edges():
     pool = layers.AveragePooling1D(4, 1, "same")
     last = to_numpy(pool(np.array([[[0.0], [0.0], [4.0]]], "float32")))[0, -1, 0]
-    assert last == (3 if insides.REPEATS_EDGES else 2)
+    assert last == (3 if quirks.REPEATS_EDGES else 2)
 
 
 @pytest.mark.backends("tensorflow")
@@ -243,3 +243,36 @@ def test_a_declared_shape_is_known_in_a_graph():
         return shapes.declare_shape(tf.py_function(lambda: [[1.0]], [], "float32"), (None, 1))
 
     assert lost.get_concrete_function().output_shapes.as_list() == [None, 1]
+
+
+def succeeds(call):
+    try:
+        call()
+    except Exception:
+        return False
+    return True
+
+
+def test_whether_padding_reflects_repeatedly():
+    widths = [(0, 0), (3, 0), (0, 0)]
+    assert (
+        succeeds(lambda: ops.pad(random(1, 2, 1), widths, "reflect")) == quirks.REFLECTS_REPEATEDLY
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*does not support masking")
+def test_what_an_rnn_returns_before_its_first_step():
+    layer, mask = layers.SimpleRNN(1, return_sequences=True), ops.array([[False, True]])
+    first = layer(random(1, 2, 1), initial_state=[ops.ones((1, 1))], mask=mask)[0, 0, 0]
+    assert to_numpy(first) == quirks.STARTS_FROM_THE_STATE
+
+
+@pytest.mark.filterwarnings("ignore:.*does not support masking")
+def test_whether_an_unrolled_rnn_goes_backwards_under_a_mask():
+    layer, mask = layers.SimpleRNN(1, go_backwards=True, unroll=True), ops.array([[False, True]])
+    assert succeeds(lambda: layer(random(1, 2, 1), mask=mask)) == quirks.UNROLLS_BACKWARDS
+
+
+def test_a_layers_seeds_are_found():
+    block = keras.Sequential([layers.Dropout(0.5), layers.Dense(1)])
+    assert insides.seed_generators(block) == [block.layers[0].seed_generator]

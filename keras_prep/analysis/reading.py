@@ -29,7 +29,8 @@ def takes_time_last(layer: keras.Layer, data_format: str, x: Input) -> bool:
     if len(x.shape) < 3:
         return False
     if x.declared is not None and (x.declared[1] is None) != (x.declared[-1] is None):
-        return x.declared[-1] is None and None not in x.declared[1:-1]
+        is_only_free = None not in x.declared[1:-1] or data_format == "channels_first"
+        return x.declared[-1] is None and is_only_free
     if data_format != "channels_first":
         return False
     if x.declared is not None and None not in x.shape[1:] and x.shape[1] != x.shape[-1]:

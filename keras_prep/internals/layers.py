@@ -9,9 +9,6 @@ import keras
 
 from keras_prep.typing import Tensor
 
-REPEATS_EDGES = (keras.backend.backend(), keras.version()[:5]) == ("torch", "3.15.")
-"""Whether "same" pooling fills uneven padding with the edge steps, and counts those in averages."""
-
 
 def is_stock(thing: Any) -> bool:
     """Whether a class or function comes with Keras."""

@@ -5,11 +5,14 @@ from typing import Any
 
 import keras
 
-from keras_prep.recurrence import bidirectional
+from keras_prep.recurrence import bidirectional, portable
 from keras_prep.recurrence.fast import run as run_direction
 from keras_prep.typing import Tensor
 
-__all__ = ["run", "run_direction"]
+__all__ = ["run", "run_direction", "run_once"]
+
+run_once = portable.run if keras.backend.backend() == "tensorflow" else run_direction
+"""For a batch whose like will not come again, which is not worth TensorFlow's compiling."""
 
 
 def run(

@@ -70,13 +70,13 @@ def accepted(
     training: bool | None = None,
 ) -> Cell | None:
     """The layer's arithmetic, if the fast path takes this call."""
-    cell = _describe(layer, training)
+    cell = _arithmetic(layer, training)
     if _BACKEND and cell and _fits(layer, cell, inputs, initial_state):
         return cell if _BACKEND.accepts(inputs, mask) else None
     return None
 
 
-def _describe(layer: layers.RNN, training: bool | None) -> Cell | None:
+def _arithmetic(layer: layers.RNN, training: bool | None) -> Cell | None:
     """The layer's arithmetic, if `Cell` can express it."""
     cell = layer.cell
     if type(layer) not in _LAYERS or type(cell) not in _CELLS:

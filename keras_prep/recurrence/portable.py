@@ -7,6 +7,7 @@ from keras import ops, tree
 
 from keras_prep import masks
 from keras_prep.internals.layers import altered, invoke
+from keras_prep.internals.quirks import UNROLLS_BACKWARDS
 from keras_prep.typing import Tensor
 
 _CARRY_THEIR_OUTPUT = keras.layers.LSTM, keras.layers.GRU
@@ -85,8 +86,7 @@ def _run_stock(
         return_state=True,
         # Otherwise JAX fills masked outputs from the first state, whose shape may be another.
         zero_output_for_mask=layer.return_sequences or type(layer) not in _CARRY_THEIR_OUTPUT,
-        # Torch's unrolled loop fails on a mask when it goes backwards.
-        unroll=layer.unroll and not (layer.go_backwards and keras.backend.backend() == "torch"),
+        unroll=layer.unroll and (UNROLLS_BACKWARDS or not layer.go_backwards),
     )
     if len(inputs.shape) > 3:
         mask = masks.expand(mask, len(inputs.shape))  # JAX adds only one axis by itself.

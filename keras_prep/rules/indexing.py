@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import keras
 import numpy as np
 from keras import layers, ops, tree
 
 from keras_prep import masks
 from keras_prep.internals.layers import operation_name
+from keras_prep.internals.quirks import REFLECTS_REPEATEDLY
 from keras_prep.padded.signals import NoRule
 from keras_prep.padded.tensor import (
     Axis,
@@ -198,7 +198,7 @@ class Pad(Rule):
             (before, after), widths[axis] = widths[axis], [0, 0]
             if not before + after:
                 continue
-            if spare is not None and keras.backend.backend() != "jax":  # Only JAX pads by more.
+            if spare is not None and not REFLECTS_REPEATEDLY:
                 x = x.at_least(max(before, after) + spare, axis)
             x = self._pad_time(x, axis, before, after, constant_values)
         if not np.any(widths):

@@ -3,13 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-import keras
 from keras import layers, ops, tree
 
 from keras_prep import masks, recurrence
+from keras_prep.internals.quirks import STARTS_FROM_THE_STATE
 from keras_prep.padded.signals import NoRule
 from keras_prep.padded.tensor import Fill, Padded, combined, padded_in, replacing, unless_all_true
-from keras_prep.recurrence import portable
 from keras_prep.rules.base import Rule, register, rule_for
 from keras_prep.rules.penalties import add_activity_loss
 from keras_prep.typing import Tensor
@@ -87,12 +86,7 @@ class Recurrent(Rule):
         training: bool | None,
         in_place: bool = False,
     ) -> Any:
-        # A made-up batch is not worth compiling for.
-        run = (
-            portable.run
-            if self.site.is_quiet and keras.backend.backend() == "tensorflow"
-            else recurrence.run_direction
-        )
+        run = recurrence.run_once if self.site.is_quiet else recurrence.run_direction
         results = run(
             layer, inputs, self.counted, start, training, in_place or self.own is not None
         )
@@ -125,6 +119,6 @@ class Recurrent(Rule):
         else:
             has_begun = ops.any(counted, axis=1)
         first = ops.zeros((), output.dtype)
-        if start is not None and keras.backend.backend() == "jax" and not layer.unroll:
+        if start is not None and STARTS_FROM_THE_STATE and not layer.unroll:
             first = ops.expand_dims(start[0], 1) if layer.return_sequences else start[0]
         return ops.where(masks.expand(has_begun, len(output.shape)), output, first)

@@ -57,7 +57,7 @@ def _extreme(x: Padded, sign: int) -> Any:
     return sign * float("inf")
 
 
-@register("CountNonzero", "Cumprod", "Cumsum", "Normalize", "Sum", layers.UnitNormalization)
+@register("CountNonzero", "Cumsum", "Normalize", layers.UnitNormalization)
 class AlongAxes(Rule):
     """An operation with an `axis`, which is right once the padding holds a neutral value."""
 
@@ -69,7 +69,11 @@ class AlongAxes(Rule):
         return self.layer.axis
 
     def neutral(self, x: Padded) -> Any:
-        return 1 if "prod" in type(self.layer).__name__.lower() else 0
+        return 0
+
+    def pooled(self, x: Padded) -> Tensor:
+        """The result over time, from the table, or None if only the padded batch will do."""
+        return None
 
     def over_padding(self, x: Padded, axes: tuple[int, ...]) -> Any:
         value = self.neutral(x)
@@ -92,27 +96,11 @@ class AlongAxes(Rule):
         for axis in set(axes) & set(x.time_axes):
             self.batch.note("pooled", x.roots)
             x = x.at_least(1, axis)
-        name = type(self.layer).__name__
-        if (
-            x.holds_table
-            and axes == (1,)
-            and name in ("Max", "Mean", "Sum")
-            and x.dtype == "float32"
-        ):
-            return self.output(x, self._from_table(x, name), axes)
+        is_plain = x.holds_table and axes == (1,) and x.dtype == "float32"
+        if is_plain and (y := self.pooled(x)) is not None:
+            return self.output(x, ops.expand_dims(y, 1) if self.layer.keepdims else y, axes)
         results = self.over_padding(x, axes) if x.mask is not None else self.stock(x.values)
         return tree.map_structure(lambda y: self.output(x, y, axes), results)
-
-    def _from_table(self, x: Padded, name: str) -> Tensor:
-        """Pool over time without making the padded batch again."""
-        y = x.packing.pool(x.table, takes_largest=name == "Max")
-        lengths = masks.expand(x.packing.lengths, x.ndim - 1)
-        y = select(lengths > 0, y)
-        if name == "Mean":
-            y = y / ops.cast(ops.maximum(lengths, 1), y.dtype)
-        if getattr(self.layer, "initial", None) is not None:
-            y = ops.maximum(y, self.layer.initial)
-        return ops.expand_dims(y, 1) if self.layer.keepdims else y
 
     def prepare(self, x: Padded) -> Tensor:
         return x.benign() if self.leaves is Fill.ANYTHING else x.finite()
@@ -137,15 +125,28 @@ class AlongAxes(Rule):
         return y
 
 
-register("Prod")(AlongAxes)
+def _pooled(x: Padded, takes_largest: bool = False) -> Tensor:
+    return masks.clear(x.packing.pool(x.table, takes_largest), x.packing.lengths > 0)
 
 
-@register("Amax", "Any", "Max", "Logsumexp")
-class Maximum(AlongAxes):
+@register("Sum")
+class Sum(AlongAxes):
+    def pooled(self, x: Padded) -> Tensor:
+        return _pooled(x)
+
+
+@register("Cumprod", "Prod")
+class Product(AlongAxes):
+    def neutral(self, x: Padded) -> Any:
+        return 1
+
+
+@register("Amax", "Logsumexp")
+class Extreme(AlongAxes):
     sign = -1
 
     def neutral(self, x: Padded) -> Any:
-        return 0 if type(self.layer).__name__ == "Any" else _extreme(x, self.sign)
+        return _extreme(x, self.sign)
 
     def prepare(self, x: Padded) -> Tensor:
         return x.finite()
@@ -156,8 +157,21 @@ class Maximum(AlongAxes):
         return y
 
 
+@register("Any")
+class Anywhere(Extreme):
+    def neutral(self, x: Padded) -> Any:
+        return 0
+
+
+@register("Max")
+class Maximum(Extreme):
+    def pooled(self, x: Padded) -> Tensor:
+        y = _pooled(x, takes_largest=True)
+        return y if self.layer.initial is None else ops.maximum(y, self.layer.initial)
+
+
 @register("All", "Amin", "Min")
-class Minimum(Maximum):
+class Minimum(Extreme):
     sign = 1
 
 
@@ -190,12 +204,11 @@ class AlongLastAxis(AlongFeatures):
         return -1
 
 
-@register("Mean")
-class Mean(AlongAxes):
+class Statistic(AlongAxes):
     leaves = Fill.FINITE
 
     def statistic(self, x: Padded, axes: tuple[int, ...]) -> Any:
-        return mean(widened(x.zeroed()), x.mask, axes)
+        raise NotImplementedError
 
     def over_padding(self, x: Padded, axes: tuple[int, ...]) -> Any:
         def finish(y: Tensor) -> Tensor:
@@ -205,8 +218,18 @@ class Mean(AlongAxes):
         return tree.map_structure(finish, self.statistic(x, axes))
 
 
+@register("Mean")
+class Mean(Statistic):
+    def statistic(self, x: Padded, axes: tuple[int, ...]) -> Any:
+        return mean(widened(x.zeroed()), x.mask, axes)
+
+    def pooled(self, x: Padded) -> Tensor:
+        lengths = masks.expand(x.packing.lengths, x.ndim - 1)
+        return _pooled(x) / ops.cast(ops.maximum(lengths, 1), x.dtype)
+
+
 @register("Var")
-class Variance(Mean):
+class Variance(Statistic):
     def statistic(self, x: Padded, axes: tuple[int, ...]) -> Any:
         return moments(x.zeroed(), x.mask, axes)[1]
 
@@ -220,7 +243,7 @@ class Deviation(Variance):
 
 
 @register("Moments")
-class Moments(Mean):
+class Moments(Statistic):
     def given_axes(self) -> Any:
         return self.layer.axes
 

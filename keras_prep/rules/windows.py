@@ -7,7 +7,7 @@ import numpy as np
 from keras import layers, ops
 
 from keras_prep import masks
-from keras_prep.internals.layers import REPEATS_EDGES
+from keras_prep.internals.quirks import REPEATS_EDGES
 from keras_prep.packing import Sliding
 from keras_prep.padded.signals import NoRule, Refusal
 from keras_prep.padded.tensor import Fill, Padded, combined

@@ -219,6 +219,18 @@ def test_training_through_wrap_goes_back_to_dl4j_with_its_state(name, tmp_path):
     assert iterations_of(model) == iterations_of(wrapped) - (STEPS - 5)
 
 
+def test_empty_rows_do_not_scale_the_step_of_a_network_that_sums_its_gradients():
+    recording = recorded("0.9.1_dropout_graveslstm")
+    data = batch(recording)
+    longer = keras.tree.map_structure(
+        lambda x: None if x is None else np.concatenate([x, 0 * x]), data
+    )
+    wrapped = wrap(recording.load(), data_format="channels_first")
+    assert_close(
+        train(wrapped, longer, 2).get_weights(), train(recording.load(), data, 2).get_weights()
+    )
+
+
 @pytest.mark.backends("torch")
 def test_a_state_that_a_wrapped_model_trained_past_does_not_go_back(tmp_path):
     recording, path = recorded("recurrent"), tmp_path / "model.zip"

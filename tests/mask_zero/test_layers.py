@@ -6,7 +6,7 @@ import pytest
 from keras import layers, ops
 
 import keras_prep as kp
-from keras_prep.internals.layers import REPEATS_EDGES
+from keras_prep.internals.quirks import REPEATS_EDGES
 from tests.mask_zero.exactness import assert_exact
 from tests.support import (
     BACKEND,

@@ -27,5 +27,8 @@ class SummingModel(keras.Model):
     ) -> Tensor:
         optimizer = dl4j_optimizer(self)
         if optimizer is not None and training:
-            optimizer.batch_size = ops.shape(keras.tree.flatten(y_pred)[0])[0]
+            # By a sum, from which `wrap` leaves out the empty rows as it does from the loss.
+            ones = ops.ones_like(keras.tree.flatten(y_pred)[0], dtype="int32")
+            rows = ops.sum(ops.max(ones, axis=tuple(range(1, len(ones.shape)))))
+            optimizer.batch_size = ops.maximum(rows, 1)
         return super().compute_loss(x, y, y_pred, sample_weight, training)
