@@ -21,6 +21,8 @@ from tests.dl4j.written.live import java_command
 
 def measure(model: keras.Model, path: Path) -> tuple[float, float]:
     """Return the median seconds of a write, and the extra megabytes at the peak."""
+    for weight in model.weights:  # JAX may still be drawing them.
+        float(keras.ops.max(weight))
     Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from here
     before = megabytes("VmRSS")
     times = [seconds(functools.partial(dl4j.save_model, model, path)) for _ in range(3)]
