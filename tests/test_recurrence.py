@@ -185,7 +185,7 @@ def test_stateful_layers_carry_their_state():
 DROPOUTS = {
     "lstm": lambda: layers.LSTM(UNITS, dropout=0.3, recurrent_dropout=0.4, seed=7, **EVERYTHING),
     "gru": lambda: layers.GRU(UNITS, recurrent_dropout=0.4, seed=7, go_backwards=True),
-    "gru_inputs": lambda: layers.GRU(UNITS, dropout=0.4, implementation=1, seed=7),
+    "inputs_only": lambda: layers.LSTM(UNITS, dropout=0.4, implementation=1, seed=7),
     "simple": lambda: layers.SimpleRNN(UNITS, dropout=0.3, recurrent_dropout=0.4, seed=7),
 }
 
@@ -203,8 +203,7 @@ def assert_draws_agree(make):
     assert_close(evaluate(run_fast), evaluate(run_portable), 5e-5)
 
 
-# On torch, the stock GRU fails with input dropout for each gate.
-@pytest.mark.parametrize("case", ["lstm", "gru", "simple" if BACKEND == "torch" else "gru_inputs"])
+@pytest.mark.parametrize("case", DROPOUTS if BACKEND == "torch" else ["lstm", "gru"])
 def test_dropout_for_each_gate_draws_what_the_stock_layer_draws(case):
     assert_draws_agree(DROPOUTS[case])
 

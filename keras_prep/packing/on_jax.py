@@ -86,6 +86,9 @@ class Tiles(Packing):
     def pack(self, x: Tensor, is_finite: bool = True) -> Table:
         return self.gather(x.reshape(self.size, *x.shape[2:]))
 
+    def benign(self, table: Table) -> Table:
+        return table  # A spare slot repeats a real step.
+
     def unpack(self, table: Table, fill: float = 0) -> Tensor:
         self._compute([table])
         values = table.source.reshape(self.batch, self.width, *table.shape[1:])

@@ -6,12 +6,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from keras import ops
+from keras.backend import is_float_dtype
 
 from keras_prep import masks
 from keras_prep.internals.attachments import moved
 from keras_prep.kernels import (
     as_size,
     gather_rows,
+    is_readable,
     pool_rows,
     scatter_rows,
     select,
@@ -85,6 +87,12 @@ class Packing:
         _, _, *features = ops.shape(x)
         table = gather_rows(ops.reshape(x, (self.batch * self.width, *features)), self.slots)
         return table if is_finite else select(self.any, table)
+
+    def benign(self, table: Any) -> Any:
+        """`table` for a logarithm or a quotient, whose NaN in a spare slot must not flow back."""
+        if not is_float_dtype(table.dtype) or (is_readable(self.any) and self.any):
+            return table
+        return moved(table, lambda steps: select(self.any, steps, 1))
 
     def unpack(self, table: Any, fill: float = 0) -> Tensor:
         """The batch, with `fill` at its padded steps."""

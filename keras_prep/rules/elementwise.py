@@ -96,7 +96,7 @@ class Joint(Rule):
     def _table(self, x: Any, timeline: Timeline, rank: int) -> Any:
         """An operand with an entry for each real step, or one that broadcasts to that."""
         if isinstance(x, Padded) and x.is_sequence:
-            return x.table
+            return x.table if self.is_smooth else x.packing.benign(x.table)
         if _rank(x) < rank - 1:
             return x
         x = x.zeroed() if isinstance(x, Padded) else ops.convert_to_tensor(x)
@@ -106,7 +106,7 @@ class Joint(Rule):
             return x[0]
         if _is_one(x.shape[1]):
             return packing.gather(x[:, 0], packing.rows % ops.shape(x)[0])
-        if _is_one(x.shape[0]) and x.shape[1] == packing.width is not None:
+        if _is_one(x.shape[0]) and isinstance(packing.width, int) and x.shape[1] == packing.width:
             return packing.gather(x[0], packing.positions)
         return packing.pack(ops.broadcast_to(x, (packing.batch, packing.width, *ops.shape(x)[2:])))
 

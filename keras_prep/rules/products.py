@@ -76,7 +76,7 @@ class Product(Rule):
                 for x in operands
                 if not isinstance(x, Padded) and None not in x.shape
             )
-            if len(uses[result[0]]) == 1 and packs(padded[0], work):
+            if len(uses[result[0]]) == 1 and packs(padded[0], work, self.layer):
                 return padded[0].from_table(
                     padded[0].on_table(lambda row: compute(*replacing(operands, lambda _: row)))
                 )

@@ -85,7 +85,8 @@ class AlongAxes(Rule):
             raise NoRule
         if all(x.axes[axis] is None for axis in axes):
             if x.is_packed:
-                results = x.on_table(lambda row: self.stock(row, *others, **kwargs))
+                function = on_one_row(lambda row: self.stock(row, *others, **kwargs))
+                results = x.packing.map(function, x.packing.benign(x.table))
                 return tree.map_structure(lambda y: self.told(x, x.from_table(y), axes), results)
             results = self.stock(self.prepare(x), *others, **kwargs)
             return tree.map_structure(lambda y: self.output(x, y, axes), results)

@@ -31,9 +31,10 @@ class StepWise(Rule):
         )
 
 
-def packs(x: Padded, work: int = 0) -> bool:
+def packs(x: Padded, work: int = 0, layer: Any = None) -> bool:
     """Whether to run a layer that does this much work for each step on the table of `x`."""
-    if not x.is_sequence:
+    # A float8 layer's gradients are statistics of the whole call, which tiles would add up.
+    if not x.is_sequence or getattr(layer, "quantization_mode", None) == "float8":
         return False
     x.batch.note("work", x.sources, work)
     return x.is_packed or (x.batch.packs and work >= _COSTLY)
@@ -55,9 +56,7 @@ class FeatureWise(Rule):
 
     def run(self, inputs: Padded, **kwargs: Any) -> Padded:
         require_features(inputs, self.read_axes(inputs))
-        # A float8 layer's gradients are statistics of the whole call.
-        is_whole = getattr(self.layer, "quantization_mode", None) == "float8"
-        return self.apply(inputs, packs(inputs, self.work()) and not is_whole, **kwargs)
+        return self.apply(inputs, packs(inputs, self.work(), self.layer), **kwargs)
 
     def apply(self, x: Padded, on_table: bool, **kwargs: Any) -> Padded:
         if on_table:

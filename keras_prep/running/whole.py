@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import tree
 
-from keras_prep.internals.attachments import detach_mask, mask_of, with_mask
+from keras_prep.internals.attachments import detach_mask, mask_of, moved, with_mask
 from keras_prep.internals.layers import forward
 from keras_prep.padded.tensor import Axis, Padded, combined, origins_of, padded_in, replacing
 from keras_prep.typing import Tensor
@@ -59,6 +59,6 @@ class Whole:
         for i, (y, axes) in enumerate(zip(flat, self.axes, strict=True)):
             if y is not None and axes is not None:
                 flat[i] = combined(
-                    operands, axes, y if i % 2 or flat[i + 1] is None else detach_mask(y)
+                    operands, axes, y if i % 2 or flat[i + 1] is None else moved(y, detach_mask)
                 )
         return assembled(results, flat)

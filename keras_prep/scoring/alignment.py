@@ -11,6 +11,7 @@ from keras_prep.internals.attachments import detach_mask, mask_of, moved
 from keras_prep.internals.layers import is_stock
 from keras_prep.internals.training import function_name, wraps_a_users_function
 from keras_prep.kernels import select
+from keras_prep.rules.base import axes_of
 from keras_prep.running.outputs import Extent, extent_of
 from keras_prep.typing import Tensor
 
@@ -62,6 +63,9 @@ def is_stepwise(scorer: Any, y_pred: Tensor, extent: Extent) -> bool:
         return True
     name = function_name(scorer)
     if not is_stock(type(scorer)) or wraps_a_users_function(scorer) or _OVER_A_ROW.search(name):
+        return False
+    axis, rank = scorer.get_config().get("axis", -1), len(y_pred.shape)
+    if rank > 2 and axis != -1 and set(axes_of(axis, rank)) & set(extent.time_axes):
         return False
     return not ("correlation" in name.lower() and len(y_pred.shape) == 2)
 

@@ -88,7 +88,7 @@ class RealStepsUpdate:
         self, y_true: Tensor, y_pred: Tensor, real: Tensor, given: Tensor, extent: Extent
     ) -> None:
         rank = len(real.shape)
-        if self.metric.get_config().get("axis", -1) == 1 and rank > 1:
+        if self.metric.get_config().get("axis", -1) not in (-1, None) and rank > 1:
             self.metric.update_state(y_true, y_pred, sample_weight=_weights(real, given))
             return
 

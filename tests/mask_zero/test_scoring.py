@@ -176,6 +176,31 @@ def test_a_users_crossentropy_is_followed():
     assert wrapped.evaluate(X, padded, verbose=0) == pytest.approx(float(expected), rel=1e-4)
 
 
+def test_scorers_with_an_axis_of_their_own():
+    model = tagger(activation=None)
+    wrapped = kp.wrap(model)
+    wrapped.compile("sgd", losses.CosineSimilarity(1), metrics=[metrics.CosineSimilarity(axis=2)])
+    y = np.cos(to_numpy(model(X)) + 1)
+    alone = [
+        (t[real], to_numpy(model(x[real][None]))[0])
+        for x, t, real in zip(X, y, MASK, strict=True)
+        if real.any()
+    ]
+    over_time = np.mean([to_numpy(losses.cosine_similarity(t, p, axis=0)) for t, p in alone])
+    by_step = -np.concatenate([to_numpy(losses.cosine_similarity(t, p)) for t, p in alone]).mean()
+    assert wrapped.evaluate(X, y, verbose=0) == pytest.approx([over_time, by_step], rel=1e-4)
+
+
+@pytest.mark.backends("tensorflow")
+def test_an_eager_batch_with_no_padding_keeps_its_logits():
+    model = keras.Sequential([layers.Embedding(3, 1, mask_zero=True), layers.Activation("sigmoid")])
+    model(ids := np.ones((2, 3), "int32"))
+    model.set_weights([np.full((3, 1), 30)])
+    assert_close(
+        losses.binary_crossentropy(np.zeros((2, 3, 1)), kp.wrap(model)(ids)), np.full((2, 3), 30.0)
+    )
+
+
 def test_ctc_counts_each_rows_frames():
     model, labels = tagger(4, None), np.array([[1, 0], [0, 0], [3, 2], [2, 1]])
     wrapped = kp.wrap(model)

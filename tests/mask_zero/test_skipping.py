@@ -98,6 +98,42 @@ def test_a_softmax_is_trained_on_its_real_steps():
     assert_close(*results)
 
 
+def test_a_batch_with_no_real_step_has_no_gradient():
+    def body(x):
+        h = layers.Dense(2, use_bias=False)(x)
+        return h / ops.sqrt(ops.sum(h * h, -1, keepdims=True)) + ops.norm(h, axis=-1, keepdims=True)
+
+    wrapped = kp.wrap(model_of(body))
+    found = gradients(
+        lambda x: ops.sum(wrapped(x)), [np.zeros((2, 9, 3), "float32")], wrapped.weights
+    )
+    assert not any(gradient.any() for gradient in found)
+
+
+@pytest.mark.backends("jax")
+def test_float8_statistics_are_those_of_the_whole_batch():
+    def trained(wrap):
+        dense = layers.EinsumDense("abc,cd->abd", (None, 2))
+        model = model_of(lambda x: dense(layers.Dense(3)(x)))
+        dense.quantize("float8")
+        model = wrap(model)
+        model.compile("sgd", "mse")
+        model.train_on_batch(random(2, 40, 3), random(2, 40, 2))
+        return model.get_weights()
+
+    assert_close(trained(kp.wrap), trained(lambda model: model), 1e-4)
+
+
+@pytest.mark.backends("tensorflow")
+def test_a_table_of_positions_in_a_graph_of_free_sizes():
+    import tensorflow as tf
+
+    x, positions = keras.Input((72, 3)), random(72, 2)
+    model, (row,) = randomize(keras.Model(x, layers.Dense(2)(x) + positions)), rows_of([72])
+    graph = tf.function(kp.wrap(model), input_signature=[tf.TensorSpec((None, None, 3))])
+    assert_close(graph(batch_of([row[:9]]))[0, -9:], model(row[None])[0, :9])
+
+
 def test_equal_steps_share_the_gradient_of_their_maximum():
     dense = layers.Dense(2)
     wrapped = kp.wrap(model_of(lambda x: layers.GlobalMaxPooling1D()(dense(x))))
