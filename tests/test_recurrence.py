@@ -203,7 +203,10 @@ def assert_draws_agree(make):
     assert_close(evaluate(run_fast), evaluate(run_portable), 5e-5)
 
 
-@pytest.mark.parametrize("case", DROPOUTS if BACKEND == "torch" else ["lstm", "gru"])
+# On the other backends, the stock layer fails if the inputs alone have dropout for each gate.
+@pytest.mark.parametrize(
+    "case", ["lstm", "gru", "inputs_only" if BACKEND == "tensorflow" else "simple"]
+)
 def test_dropout_for_each_gate_draws_what_the_stock_layer_draws(case):
     assert_draws_agree(DROPOUTS[case])
 
