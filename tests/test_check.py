@@ -14,7 +14,7 @@ from tests.support import assert_close, make_mask, pad, random, to_numpy
 # These models are meant to lose their masks.
 pytestmark = pytest.mark.filterwarnings("ignore:.*does not support masking")
 
-on_one_backend = pytest.mark.backends("tensorflow")
+on_one_backend = pytest.mark.backends("torch")
 
 mean = layers.GlobalAveragePooling1D
 

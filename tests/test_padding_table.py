@@ -29,7 +29,7 @@ def for_each(cases):
     return pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
 
 
-@pytest.mark.backends("tensorflow")
+@pytest.mark.backends("torch")
 @for_each(CASES)
 def test_check_padding_judges_the_stock_model(case):
     model = case.stock()

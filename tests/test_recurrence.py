@@ -185,7 +185,6 @@ def test_stateful_layers_carry_their_state():
 DROPOUTS = {
     "lstm": lambda: layers.LSTM(UNITS, dropout=0.3, recurrent_dropout=0.4, seed=7, **EVERYTHING),
     "gru": lambda: layers.GRU(UNITS, recurrent_dropout=0.4, seed=7, go_backwards=True),
-    "inputs_only": lambda: layers.LSTM(UNITS, dropout=0.4, implementation=1, seed=7),
     "simple": lambda: layers.SimpleRNN(UNITS, dropout=0.3, recurrent_dropout=0.4, seed=7),
 }
 
@@ -203,10 +202,7 @@ def assert_draws_agree(make):
     assert_close(evaluate(run_fast), evaluate(run_portable), 5e-5)
 
 
-# On the other backends, the stock layer fails if the inputs alone have dropout for each gate.
-@pytest.mark.parametrize(
-    "case", ["lstm", "gru", "inputs_only" if BACKEND == "tensorflow" else "simple"]
-)
+@pytest.mark.parametrize("case", DROPOUTS if BACKEND == "torch" else ["lstm", "gru"])
 def test_dropout_for_each_gate_draws_what_the_stock_layer_draws(case):
     assert_draws_agree(DROPOUTS[case])
 

@@ -92,7 +92,7 @@ def check_or_refuse(name, monkeypatch):
             case.check()
 
 
-@pytest.mark.backends("tensorflow")
+@pytest.mark.backends("torch")
 @pytest.mark.parametrize("name", NAMES)
 def test_outputs_match_the_release(name, monkeypatch):
     check_or_refuse(name, monkeypatch)

@@ -31,7 +31,7 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore:.*does not support masking"),
     pytest.mark.filterwarnings("ignore:Skipping variable loading"),
 ]
-once = pytest.mark.backends("tensorflow")
+once = pytest.mark.backends("torch")
 ON_EVERY_BACKEND = (
     "image_classifier",
     "tagger",

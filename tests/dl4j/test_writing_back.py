@@ -17,7 +17,7 @@ from tests.dl4j.recordings import FOLDER, Recording, names, quiet
 from tests.support import assert_close, random, randomize
 
 pytestmark = [quiet, pytest.mark.filterwarnings("ignore:(Skipping variable|Time is folded)")]
-once = pytest.mark.backends("tensorflow")
+once = pytest.mark.backends("torch")
 
 
 @pytest.fixture

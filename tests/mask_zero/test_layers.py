@@ -85,12 +85,13 @@ LEFT_ALIGNED = {
     "depthwise": lambda: layers.DepthwiseConv1D(2, strides=4, padding="same", depth_multiplier=2),
     "transposed_same": lambda: layers.Conv1DTranspose(2, 3, strides=2, padding="same"),
     "transposed_valid": lambda: layers.Conv1DTranspose(2, 2, strides=3),
-    "transposed_dilated": lambda: layers.Conv1DTranspose(2, 3, dilation_rate=2),
     "max_same": lambda: layers.MaxPooling1D(3, 2, "same"),
     "average_strided_same": lambda: layers.AveragePooling1D(5, 3, "same"),
     "zero_padding": lambda: layers.ZeroPadding1D((1, 2)),
     "up_sampling": lambda: layers.UpSampling1D(3),
 }
+if BACKEND != "tensorflow":  # There the stock layer runs on some CPUs only.
+    LEFT_ALIGNED["transposed_dilated"] = lambda: layers.Conv1DTranspose(2, 3, dilation_rate=2)
 NEED_FOUR_STEPS = {
     "conv_valid": lambda: layers.Conv1D(2, 2, dilation_rate=3),
     "conv_strided_valid": lambda: layers.Conv1D(2, 4, strides=2),
