@@ -57,11 +57,7 @@ class Trial:
         return keras.tree.pack_sequence_as(0 if sequential else self.model.input, self.inputs)
 
     def predict(self):
-        # On some CPUs, TensorFlow has a dilated transposed convolution only in XLA.
-        if keras.backend.backend() == "tensorflow" and any(
-            "Transpose" in type(layer).__name__ and max(layer.dilation_rate) > 1
-            for layer in sublayers(self.model)
-        ):
+        if keras.backend.backend() == "tensorflow" and any(map(needs_xla, sublayers(self.model))):
             self.model.jit_compile = True
             return keras.tree.flatten(self.model.predict_on_batch(self.x))
         if keras.backend.backend() == "jax":  # which would compile each eager operation
@@ -94,6 +90,15 @@ class Trial:
         with warnings.catch_warnings(action="ignore"):
             self.model.train_on_batch(self.x, labels)
         return self.predict()
+
+
+def needs_xla(layer):
+    """Without oneDNN, which is off on some CPUs, TensorFlow's own kernel fails or is wrong here."""
+    if "Transpose" in type(layer).__name__:
+        return max(layer.dilation_rate) > 1
+    window = getattr(layer, "kernel_size", None) or getattr(layer, "pool_size", ())
+    is_same_in_3d = len(window) == 3 and getattr(layer, "padding", None) == "same"
+    return is_same_in_3d and any(np.greater(layer.strides, window))
 
 
 def error(ours, theirs):
