@@ -91,6 +91,8 @@ def run_keras(model: keras.Model, phase: str, x, y=None, batch: int | None = Non
     watch = Stopwatch()
     if phase == "train":
         model.fit(x, y, batch_size=batch, shuffle=False, verbose=0, callbacks=[watch])
+    elif isinstance(x, Buckets):  # `predict` cannot join sequences of several widths.
+        return timing.seconds(lambda: [model.predict_on_batch(rows) for rows, _ in x.batches])
     else:
         model.predict(x, batch_size=batch, verbose=0, callbacks=[watch])
     return watch.end - watch.start

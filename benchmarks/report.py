@@ -7,7 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from benchmarks.workloads import SWEEP, WORKLOADS
+from benchmarks.workloads import SWEEP
 
 BACKENDS = {"tensorflow": "TensorFlow", "jax": "JAX", "torch": "torch"}
 PHASES = {"train": "fit", "predict": "predict"}
@@ -132,7 +132,7 @@ def recurrent(results: dict) -> str:
         return [name, *(versus(best(t, "stock"), best(t, "keras_prep")) for t in cells)]
 
     header = [f"{backend} `{method}`" for backend in timed for method in PHASES.values()]
-    return table(["Workload", *header], map(row, WORKLOADS))
+    return table(["Workload", *header], map(row, next(iter(timed.values()))))
 
 
 def baselines(results: dict) -> str:

@@ -40,6 +40,11 @@ def function_of(metric: keras.Metric) -> Callable[..., Any] | None:
     return lambda y_true, y_pred: metric._fn(y_true, y_pred, **metric._fn_kwargs)
 
 
+def scored_axis(scorer: keras.Metric | keras.Loss) -> Any:
+    """The axis that a loss or metric reads as one vector. Not every config has it."""
+    return {"axis": -1, **scorer.get_config(), **getattr(scorer, "_fn_kwargs", {})}["axis"]
+
+
 def wraps_a_users_function(scorer: keras.Metric | keras.Loss) -> bool:
     function = getattr(scorer, "_fn", None) or getattr(scorer, "fn", None)
     return function is not None and not str(getattr(function, "__module__", "")).startswith(

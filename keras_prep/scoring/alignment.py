@@ -9,7 +9,7 @@ from keras import ops, tree
 from keras_prep import masks
 from keras_prep.internals.attachments import detach_mask, mask_of, moved
 from keras_prep.internals.layers import is_stock
-from keras_prep.internals.training import function_name, wraps_a_users_function
+from keras_prep.internals.training import function_name, scored_axis, wraps_a_users_function
 from keras_prep.kernels import select
 from keras_prep.rules.base import axes_of
 from keras_prep.running.outputs import Extent, extent_of
@@ -64,7 +64,7 @@ def is_stepwise(scorer: Any, y_pred: Tensor, extent: Extent) -> bool:
     name = function_name(scorer)
     if not is_stock(type(scorer)) or wraps_a_users_function(scorer) or _OVER_A_ROW.search(name):
         return False
-    axis, rank = scorer.get_config().get("axis", -1), len(y_pred.shape)
+    axis, rank = scored_axis(scorer), len(y_pred.shape)
     if rank > 2 and axis != -1 and set(axes_of(axis, rank)) & set(extent.time_axes):
         return False
     return not ("correlation" in name.lower() and len(y_pred.shape) == 2)
@@ -91,7 +91,7 @@ def aligned(scorer: Any, y_true: Tensor, y_pred: Tensor, extent: Extent) -> Alig
         y_pred = moved(y_pred, lambda y: ops.expand_dims(y, -1))
         y_true, real = (ops.reshape(z, ops.shape(y_pred)) for z in (y_true, real))
     elif extent.time_axes == (rank - 1,):
-        if scorer.get_config().get("axis", -1) in (1, 1 - rank):  # It reads channels_first itself.
+        if scored_axis(scorer) in (1, 1 - rank):  # It reads channels_first itself.
             kept = real if len(y_true.shape) == rank else real[:, 0]
             return Aligned(select(kept, y_true), y_pred, real[:, 0])
         y_true, y_pred = time_second(y_true, y_pred, extent)
@@ -107,7 +107,7 @@ def on_real_steps(
     """A stock function's value at each step and its mask, if the padding can be spared the work."""
     if extent.steps is None or not _OVER_A_VECTOR.search(function_name(scorer)):
         return None
-    if scorer.get_config().get("axis", -1) != -1 or len(y_true.shape) < 2:
+    if scored_axis(scorer) != -1 or len(y_true.shape) < 2:
         return None
 
     def scores(y_true: Tensor, y_pred: Tensor) -> list[Tensor]:

@@ -8,7 +8,7 @@ from keras import metrics, ops
 from keras_prep.internals.attachments import moved
 from keras_prep.internals.callers import is_inferring_shapes
 from keras_prep.internals.layers import is_stock
-from keras_prep.internals.training import function_of
+from keras_prep.internals.training import function_of, scored_axis
 from keras_prep.kernels import select
 from keras_prep.running.outputs import Extent, extent_of
 from keras_prep.scoring.alignment import aligned, is_stepwise, leading, on_real_steps
@@ -88,7 +88,7 @@ class RealStepsUpdate:
         self, y_true: Tensor, y_pred: Tensor, real: Tensor, given: Tensor, extent: Extent
     ) -> None:
         rank = len(real.shape)
-        if self.metric.get_config().get("axis", -1) not in (-1, None) and rank > 1:
+        if scored_axis(self.metric) not in (-1, None) and rank > 1:
             self.metric.update_state(y_true, y_pred, sample_weight=_weights(real, given))
             return
 
