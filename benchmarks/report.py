@@ -20,7 +20,6 @@ def write(results: dict, docs: Path) -> None:
         "setup": setup,
         "models": models,
         "pretrained": pretrained,
-        "memory": memory,
         "recurrent": recurrent,
         "baselines": baselines,
         "small": small,
@@ -107,21 +106,6 @@ def pretrained(results: dict) -> str:
         for backend, job in part(results, "pretrained").items()
     ]
     return table(["Backend", "Real steps", "`fit`", "`predict`", "Limit"], rows)
-
-
-def memory(results: dict) -> str:
-    timed = part(results, "memory")
-    rows = [
-        [
-            name,
-            *(
-                f"{jobs[name]['stock']:.0f} / {jobs[name]['keras_prep']:.0f}"
-                for jobs in timed.values()
-            ),
-        ]
-        for name in next(iter(timed.values()), {})
-    ]
-    return table(["Model", *timed], rows)
 
 
 def recurrent(results: dict) -> str:
