@@ -103,6 +103,9 @@ def test_the_parts_of_attention_make_up_the_layer():
         layer.output_dense(insides.attend(layer, projected, mask, False, False)[0]), expected
     )
     assert insides.sliding_window(layer) == 2
+    dropping = layers.MultiHeadAttention(2, 2, dropout=0.3)
+    dropping(x, x)
+    assert insides.attention_dropout(dropping).rate == 0.3
     assert insides.has_gate(layers.MultiHeadAttention(2, 2, use_gate=True))
 
 

@@ -15,6 +15,12 @@ def is_stock(thing: Any) -> bool:
     return str(getattr(thing, "__module__", "")).startswith("keras.")
 
 
+def reads_last_axis(activation: Any) -> bool:
+    """Whether one of Keras's activations mixes the entries of the last axis, as a softmax does."""
+    name = getattr(activation, "__name__", "")
+    return "max" in name or name == "glu"
+
+
 def operation_name(operation: keras.Operation) -> str | None:
     """The class name of an operation behind `keras.ops`, as those classes are not public."""
     is_function = not isinstance(operation, keras.Layer) and is_stock(type(operation))
@@ -138,6 +144,11 @@ def sliding_window(attention: keras.Layer) -> int | None:
 def attention_mask(attention: keras.layers.MultiHeadAttention, *args: Any, **kwargs: Any) -> Tensor:
     """The one mask that the layer makes of all that it is given, its sliding window included."""
     return attention._compute_attention_mask(*args, **kwargs)
+
+
+def attention_dropout(attention: keras.layers.MultiHeadAttention) -> keras.Layer:
+    """The layer that drops attention weights."""
+    return attention._dropout_layer
 
 
 def attend(

@@ -8,6 +8,7 @@ import keras
 
 from keras_prep.kernels.portable import (
     as_size,
+    attention,
     compiles_by_default,
     gather_rows,
     invert,
@@ -17,6 +18,7 @@ from keras_prep.kernels.portable import (
     larger,
     move_steps,
     pool_rows,
+    reshape,
     rows_differ,
     run_eagerly,
     scatter_rows,
@@ -32,6 +34,7 @@ from keras_prep.kernels.portable import (
 if keras.backend.backend() == "tensorflow":
     from keras_prep.kernels.on_tensorflow import (
         as_size,
+        attention,
         compiles_by_default,
         gather_rows,
         invert,
@@ -47,6 +50,7 @@ if keras.backend.backend() == "tensorflow":
     )
 elif keras.backend.backend() == "jax":
     from keras_prep.kernels.on_jax import (
+        attention,
         invert,
         is_readable,
         larger,
@@ -56,6 +60,7 @@ elif keras.backend.backend() == "jax":
     )
 elif keras.backend.backend() == "torch":
     from keras_prep.kernels.on_torch import (
+        attention,
         gather_rows,
         invert,
         is_differentiating,
@@ -63,6 +68,7 @@ elif keras.backend.backend() == "torch":
         known_right_padded,
         move_steps,
         pool_rows,
+        reshape,
         rows_differ,
         scatter_rows,
         select,
@@ -74,6 +80,7 @@ elif keras.backend.backend() == "torch":
 
 __all__ = [
     "as_size",
+    "attention",
     "compiles_by_default",
     "gather_rows",
     "invert",
@@ -83,6 +90,7 @@ __all__ = [
     "larger",
     "move_steps",
     "pool_rows",
+    "reshape",
     "rows_differ",
     "run_eagerly",
     "scatter_rows",

@@ -49,3 +49,6 @@ def with_width(x: Tensor, axis: int, width: Any) -> Tensor:
 
 def is_readable(x: Tensor) -> bool:
     return not isinstance(x, jax.core.Tracer)
+
+
+attention = functools.partial(portable.attention, softmax=jax.nn.softmax)

@@ -96,10 +96,13 @@ def gather_rows(table: Tensor, sources: Tensor) -> Tensor:
 
 
 def scatter_rows(table: Tensor, targets: Tensor, size: Any, fill: float = 0) -> Tensor:
-    if fill or table.dtype.is_bool:
-        start = tf.fill((size + 1, tf.shape(table)[1]), tf.cast(fill, table.dtype))
-        return tf.tensor_scatter_nd_update(start, targets[:, None], table)[:-1]
-    return _add_at(tf.where(targets < size, targets, -1), table, size)
+    targets = tf.where(targets < size, targets, -1)
+    if not (fill or table.dtype.is_bool):
+        return _add_at(targets, table, size)
+    # An update of a filled matrix would first copy it.
+    filler = tf.fill((1, tf.shape(table)[1]), tf.cast(fill, table.dtype))
+    counted_from_one = _add_at(targets, tf.range(tf.size(targets)) + 1, size)
+    return tf.gather(tf.concat([filler, table], 0), counted_from_one)
 
 
 def pool_rows(table: Tensor, rows: Tensor, count: Any, takes_largest: bool) -> Tensor:
@@ -115,5 +118,6 @@ def as_size(x: Tensor) -> Any:
     return int(x) if tf.executing_eagerly() else x
 
 
+attention = functools.partial(portable.attention, softmax=tf.nn.softmax)
 invert = functools.partial(portable.invert, scatter=_add_at)
 move_steps = functools.partial(portable.move_steps, copy=_copy_rows)

@@ -1,6 +1,7 @@
 """Eager torch on a CPU, where `where` and boolean reductions cost several times a copy."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -121,6 +122,25 @@ def scatter_rows(table: Tensor, targets: Tensor, size: Any, fill: float = 0) -> 
     return start.index_copy_(0, targets.long(), table)[:-1]
 
 
+def _attention(
+    projected: list[Tensor], keys: Tensor, is_causal: bool, drop: Callable[..., Any] | None
+) -> Tensor:
+    query, key, value = (x.transpose(1, 2) for x in projected)
+    bias = None if keys is None else torch.where(keys, 0.0, portable.HIDDEN)[:, None, None]
+    if is_causal:
+        later = query.new_full((query.shape[2], key.shape[2]), portable.HIDDEN).triu(1)
+        bias = later if bias is None else bias + later
+    if drop is None:
+        y = torch.nn.functional.scaled_dot_product_attention(query, key, value, bias)
+    else:
+        logits = (query * query.shape[-1] ** -0.5) @ key.transpose(2, 3)
+        y = drop((logits if bias is None else logits + bias).softmax(-1)) @ value
+    return y.transpose(1, 2)
+
+
+attention: Callable[..., Tensor] = _attention
+# Keras's wrapper of this takes longer than a small matrix product.
+reshape = torch.reshape
 split_rows = torch.split
 is_differentiating = torch.is_grad_enabled
 uncompiled = torch.compiler.disable

@@ -13,6 +13,10 @@ from keras import ops
 
 from keras_prep.typing import Tensor
 
+HIDDEN = -1e30
+"""The logit of a hidden key. It is finite, so that a row with no key gives no NaN."""
+reshape = ops.reshape
+
 
 def select(keep: Tensor, x: Tensor, fill: float = 0) -> Tensor:
     """`x` where `keep` is true, and `fill` elsewhere, even in place of NaN."""
@@ -134,6 +138,32 @@ def pool_rows(table: Tensor, rows: Tensor, count: Any, takes_largest: bool) -> T
 def split_rows(table: Tensor, counts: list[Any]) -> Any:
     """Cut a matrix into runs of these numbers of rows."""
     return ops.split(table, list(itertools.accumulate(counts[:-1])))
+
+
+def attention(
+    projected: list[Tensor],
+    keys: Tensor,
+    is_causal: bool,
+    drop: Callable[..., Any] | None,
+    softmax: Callable[..., Any] = ops.softmax,
+) -> Tensor:
+    """Scaled attention of (rows, steps, heads, size) queries, keys and values.
+
+    `keys` is the (rows, keys) mask or None, and `drop` is the dropout of the weights or None.
+    Unlike Keras's, this adds the mask and keeps the heads in front, which takes fewer passes.
+    Backends pass their own `softmax`, as Keras's warns about a single key.
+    """
+    query, key, value = projected
+    query = ops.transpose(query * query.shape[-1] ** -0.5, (0, 2, 1, 3))
+    logits = ops.matmul(query, ops.transpose(key, (0, 2, 3, 1)))
+    allowed = None if keys is None else ops.expand_dims(keys, (1, 2))
+    if is_causal:
+        queries, steps = (ops.arange(ops.shape(x)[1], dtype="int32") for x in projected[:2])
+        earlier = ops.expand_dims(queries, 1) >= steps
+        allowed = earlier if allowed is None else allowed & earlier
+    weights = softmax(logits if allowed is None else logits + ops.where(allowed, 0.0, HIDDEN))
+    y = ops.matmul(drop(weights) if drop else weights, ops.transpose(value, (0, 2, 1, 3)))
+    return ops.transpose(y, (0, 2, 1, 3))
 
 
 def as_size(x: Tensor) -> Any:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from keras import ops
 
 from keras_prep import masks
-from keras_prep.kernels import as_size, gather_rows, larger, scatter_rows, split_rows
+from keras_prep.kernels import as_size, gather_rows, larger, reshape, scatter_rows, split_rows
 from keras_prep.typing import Tensor
 
 if TYPE_CHECKING:
@@ -30,12 +30,12 @@ class Side(NamedTuple):
     def blocks(self, table: Tensor) -> Iterator[Tensor]:
         features = tuple(table.shape[1:])
         sizes = [rows * width for rows, width in self.shapes]
-        flat = scatter_rows(ops.reshape(table, (-1, math.prod(features))), self.slots, sum(sizes))
+        flat = scatter_rows(reshape(table, (-1, math.prod(features))), self.slots, sum(sizes))
         for part, shape in zip(split_rows(flat, sizes), self.shapes, strict=True):
-            yield ops.reshape(part, (*shape, *features))
+            yield reshape(part, (*shape, *features))
 
     def table(self, blocks: list[Tensor]) -> Tensor:
-        flat = [ops.reshape(block, (-1, *block.shape[2:])) for block in blocks]
+        flat = [reshape(block, (-1, *block.shape[2:])) for block in blocks]
         return gather_rows(ops.concatenate(flat), self.slots)
 
 

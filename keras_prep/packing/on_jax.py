@@ -19,7 +19,6 @@ from keras_prep import masks
 from keras_prep.internals.callers import is_exporting
 from keras_prep.internals.layers import seed_generators
 from keras_prep.internals.scopes import Sandbox
-from keras_prep.kernels import select
 from keras_prep.packing import on_jax_loops as loops
 from keras_prep.packing.table import Attend, Packing, Sliding
 from keras_prep.typing import Tensor
@@ -42,6 +41,17 @@ class Work(NamedTuple):
     function: Callable[..., Any]
     inputs: list["Table"]
     outputs: list["Table"]
+
+
+class Reduction(NamedTuple):
+    """What a loop does with each tile, besides keeping it."""
+
+    function: Callable[[Tensor, Tensor], list[Tensor]]
+    """Of the tile, and of which of its slots are real."""
+    rows: Tensor
+    """The rows that its results are added to, on each trip."""
+    size: int
+    start: float = 0
 
 
 class Table:
@@ -92,10 +102,21 @@ class Tiles(Packing):
     def unpack(self, table: Table, fill: float = 0) -> Tensor:
         self._compute([table])
         values = table.source.reshape(self.batch, self.width, *table.shape[1:])
-        return select(masks.expand(self.mask, values.ndim), values, fill) if fill else values
+        return masks.clear(values, self.mask, fill=fill) if fill else values
 
     def place(self, table: Table, mask: Tensor, fill: float) -> Tensor:
-        return masks.put_back(self.unpack(table), mask, fill)
+        """The loop writes each step straight to its place, as an output may be very wide."""
+        if mask is None and not fill:
+            return self.unpack(table)
+        trips, slots = self._steps
+        places = slots if mask is None else _in_trips(mask.reshape(-1), self.tile)[1]
+        shape = (self.mask if mask is None else mask).shape
+
+        def keep(tile: Tensor, _: Tensor) -> list[Tensor]:
+            return [tile.astype(jnp.promote_types(tile.dtype, "float32")) - fill if fill else tile]
+
+        (flat,) = self._loop([table], trips, slots, Reduction(keep, places, math.prod(shape), fill))
+        return flat.astype(table.dtype).reshape(*shape, *table.shape[1:])
 
     def map(self, function: Callable[..., Any], *operands: Any, random: Any = None) -> Any:
         tables = [x for x in operands if isinstance(x, Table)]
@@ -137,12 +158,11 @@ class Tiles(Packing):
         tables: Sequence[Table],
         trips: Tensor,
         slots: Tensor,
-        reduction: tuple[Callable[..., Any], Tensor, int] | None = None,
+        reduction: Reduction | None = None,
     ) -> list[Tensor]:
-        """Do all the work that `tables` wait for. XLA drops the results that nothing reads.
+        """Do all the work that `tables` wait for, and return the results of `reduction`.
 
-        `reduction` has a function of a tile and of which of its slots are real, the rows that its
-        results go to on each trip, and the number of those rows. They are returned.
+        XLA drops the results that nothing reads.
         """
         works, stored = _pending(tables)
         outputs = [table for work in works for table in work.outputs]
@@ -156,17 +176,17 @@ class Tiles(Packing):
             for work in works:
                 results = work.function(*map(tiles.get, work.inputs))
                 tiles.update(zip(work.outputs, results, strict=True))
-            reduced = reduction[0](tiles[tables[0]], real) if reduction else []
+            reduced = reduction.function(tiles[tables[0]], real) if reduction else []
             return [*map(tiles.get, outputs), *reduced]
 
         reads = [(x.source, read if x.lookup is None else x.lookup[read]) for x in stored]
-        results = [jax.ShapeDtypeStruct((self.size, *x.shape[1:]), x.dtype) for x in outputs]
+        results = [loops.Result((self.size, *x.shape[1:]), x.dtype) for x in outputs]
         writes = [slots] * len(outputs)
         if reduction:
-            reduce, rows, count = reduction
+            reduce, rows, size, start = reduction
             tile = jax.ShapeDtypeStruct(tables[0].shape, tables[0].dtype)
             for part in jax.eval_shape(reduce, tile, real[0]):
-                results.append(jax.ShapeDtypeStruct((count, *part.shape[1:]), part.dtype))
+                results.append(loops.Result((size, *part.shape[1:]), part.dtype, start))
                 writes.append(rows)
         loop = loops.Loop(function, trips, [_each_trip(real), *reads], list(enumerate(writes)))
         arrays = loops.run([loop], results)
@@ -178,9 +198,11 @@ class Tiles(Packing):
         trips, slots = self._steps
 
         def add(tile: Tensor, real: Tensor) -> list[Tensor]:
-            return [select(masks.expand(real, tile.ndim, 0), tile).sum(0, keepdims=True)]
+            return [masks.clear(tile, real).sum(0, keepdims=True)]
 
-        return self._loop([table], trips, slots, (add, jnp.zeros_like(slots[:, :1]), 1))[0][0]
+        return self._loop([table], trips, slots, Reduction(add, jnp.zeros_like(slots[:, :1]), 1))[
+            0
+        ][0]
 
     def pool(self, table: Table, takes_largest: bool) -> Tensor:
         count = -(-self.width // _RUN)
@@ -192,7 +214,7 @@ class Tiles(Packing):
         slots = slots.at[runs].get(mode="fill", fill_value=_NOWHERE).reshape(len(runs), -1)
 
         def reduce(tile: Tensor, real: Tensor) -> list[Tensor]:
-            tile = select(masks.expand(real, tile.ndim, 0), tile, -jnp.inf if takes_largest else 0)
+            tile = masks.clear(tile, real, fill=-jnp.inf if takes_largest else 0)
             tile = tile.reshape(-1, _RUN, *tile.shape[1:])
             if not takes_largest:
                 return [tile.sum(1)]
@@ -203,10 +225,10 @@ class Tiles(Packing):
 
         if not takes_largest:
             rows = jnp.where(runs == _NOWHERE, _NOWHERE, runs // count)
-            return self._loop([table], trips, slots, (reduce, rows, self.batch))[0]
-        largest, ties = self._loop([table], trips, slots, (reduce, runs, len(used)))
+            return self._loop([table], trips, slots, Reduction(reduce, rows, self.batch))[0]
+        largest, ties = self._loop([table], trips, slots, Reduction(reduce, runs, len(used)))
         shape = (self.batch, count, *table.shape[1:])
-        largest = select(masks.expand(used, largest.ndim, 0), largest, -jnp.inf)
+        largest = masks.clear(largest, used, fill=-jnp.inf)
         return _maximum(largest.reshape(shape), ties.reshape(shape))
 
     def convolve(self, table: Table, after: Packing, window: Sliding) -> Any:
@@ -227,8 +249,9 @@ class Tiles(Packing):
         assert isinstance(keys, Tiles)
         if keys is self:
             self._compute(tables)
-        for packing, each in ((self, tables[:1]), (keys, tables[1:])):
-            packing._compute(each)
+        else:
+            self._compute(tables[:1])
+            keys._compute(tables[1:])
         widths = sorted({(-(-self.width // n), -(-keys.width // n)) for n in _FRACTIONS})
         widths = [pair for pair in widths[:-1] if max(pair) >= 2 * _RUN] + widths[-1:]
         seeded = _seeded(lambda rows, real, *block: [attend(list(block), rows, real)], random)
@@ -248,7 +271,7 @@ class Tiles(Packing):
             written = jnp.where((rows == _NOWHERE)[..., None], _NOWHERE, own)
             each_loop.append(loops.Loop(function, trips, reads, [(0, written)]))
         features = (*tables[0].shape[1:-1], tables[2].shape[-1])
-        result = jax.ShapeDtypeStruct((self.size, *features), tables[2].dtype)
+        result = loops.Result((self.size, *features), tables[2].dtype)
         return self.gather(loops.run(each_loop, [result])[0])
 
     def _slots_of(self, rows: Tensor, width: int) -> Tensor:

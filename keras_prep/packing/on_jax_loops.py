@@ -17,6 +17,8 @@ from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from keras_prep.internals.on_jax import is_zero, linear, zero_tangent
 from keras_prep.typing import Tensor
 
+_LARGE = 2**16
+
 Access = tuple[Any, Tensor]
 """An array, and each trip's rows of it, or None for all of it. A row past the end is zeros."""
 
@@ -33,8 +35,16 @@ class Loop(NamedTuple):
     writes: Sequence[Access]
 
 
-def run(loops: Sequence[Loop], results: Sequence[jax.ShapeDtypeStruct]) -> list[Tensor]:
-    """Run the loops one after another, on results that start as zeros."""
+class Result(NamedTuple):
+    """An array that the loops add to."""
+
+    shape: tuple[int, ...]
+    dtype: Any
+    start: float = 0
+
+
+def run(loops: Sequence[Loop], results: Sequence[Result]) -> list[Tensor]:
+    """Run the loops one after another."""
     sources: dict[int, Tensor] = {}
     pure = []
     for loop in map(_without_closure, loops):
@@ -83,13 +93,14 @@ def _differentiable(loops: Sequence[Loop], sources: list[Tensor], results: Any) 
         def push(fixed: Any, tangents: list[Tensor]) -> list[Tensor]:
             given = {i: len(fixed[1]) + n for n, i in enumerate(moving)}
             loops = [_pushed(loop, given, floats) for loop in restored(fixed[0])]
-            return _differentiable(loops, [*fixed[1], *tangents], [results[j] for j in floats])
+            like = [results[j]._replace(start=0) for j in floats]
+            return _differentiable(loops, [*fixed[1], *tangents], like)
 
         def pull(fixed: Any, cotangents: list[Tensor]) -> list[Tensor]:
             used = {j: c for j, c in zip(floats, cotangents, strict=True) if not is_zero(c)}
             given = {j: len(fixed[1]) + n for n, j in enumerate(used)}
             loops = [_pulled(loop, given, moving) for loop in restored(fixed[0])]
-            like = [jax.ShapeDtypeStruct(fixed[1][i].shape, fixed[1][i].dtype) for i in moving]
+            like = [Result(fixed[1][i].shape, fixed[1][i].dtype) for i in moving]
             return _differentiable(loops, [*fixed[1], *used.values()], like)
 
         varying, like = [tangents[1][i] for i in moving], [values[j] for j in floats]
@@ -161,14 +172,23 @@ def _execute(loops: Sequence[Loop], sources: list[Tensor], results: Any) -> list
             totals[n] = totals[n] + part if rows is None else _add(totals[n], now(rows), part)
         return totals
 
-    # On a CPU, XLA would convert the whole of a half-precision array on every trip.
-    totals = [
-        jnp.zeros(r.shape, jnp.promote_types(r.dtype, "float32") if _is_float(r) else r.dtype)
-        for r in results
-    ]
+    never = _false_after(sources, loops[0].trips)
+
+    def blank(result: Result) -> Tensor:
+        # On a CPU, XLA would convert the whole of a half-precision array on every trip.
+        dtype = jnp.promote_types(result.dtype, "float32") if _is_float(result) else result.dtype
+        return jnp.full(result.shape, jnp.where(never, 1, result.start), dtype)
+
+    totals = list(map(blank, results))
     for loop in loops:
         totals = lax.fori_loop(0, loop.trips, functools.partial(trip, loop), totals)
     return [total.astype(result.dtype) for total, result in zip(totals, results, strict=True)]
+
+
+def _false_after(sources: list[Tensor], trips: Tensor) -> Tensor:
+    """A flag that waits for `sources`. XLA would make every loop's results at the very start."""
+    firsts = [jnp.ravel(x)[0] != 0 for x in sources if jnp.size(x) >= _LARGE]
+    return functools.reduce(jnp.logical_and, firsts, trips < 0)
 
 
 def _read(array: Tensor, rows: Tensor) -> Tensor:

@@ -106,8 +106,8 @@ class Packing:
         )
 
     def place(self, table: Any, mask: Tensor, fill: float) -> Tensor:
-        """As `unpack`, but with each row's steps where `mask` is true."""
-        return Packing(mask).unpack(table, fill)
+        """As `unpack`, but with each row's steps where `mask` is true, unless that is None."""
+        return (self if mask is None else Packing(mask)).unpack(table, fill)
 
     def map(self, function: Callable[..., Any], *operands: Any, random: Any = None) -> Any:
         """The tables that a step-wise function makes of tables, and of whatever else it takes.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import keras
 from keras import ops
 
+from keras_prep.internals.layers import reads_last_axis
 from keras_prep.typing import Tensor
 
 State = tuple[Tensor, ...]
@@ -42,11 +43,10 @@ class Cell:
     @property
     def keeps_units_apart(self) -> bool:
         """Whether a unit reaches the others through the weights alone, unlike under a softmax."""
-        names = self.activation.__name__, self.recurrent_activation.__name__
-        return not any("max" in name or name == "glu" for name in names)
+        return not any(map(reads_last_axis, (self.activation, self.recurrent_activation)))
 
     @property
-    def _parts(self) -> int:
+    def parts(self) -> int:
         """Into how many parts each kernel is split."""
         gates = {keras.layers.LSTMCell: 4, keras.layers.GRUCell: 3}.get(self.kind, 1)
         return gates if self.is_gated else 1
@@ -64,7 +64,7 @@ class Cell:
             )
         if self.is_gated:
             kernels, biases = (
-                [part for whole in each for part in ops.split(whole, self._parts, axis=-1)]
+                [part for whole in each for part in ops.split(whole, self.parts, axis=-1)]
                 for each in (kernels, biases)
             )
         return Weights(tuple(kernels), tuple(biases))
@@ -77,7 +77,7 @@ class Cell:
 
     def sources(self, x: Tensor, h: Tensor, kept: State) -> tuple[Tensor, ...]:
         """What the kernels multiply."""
-        whole = [source for source in self.paired([x], [h]) for _ in range(self._parts)]
+        whole = [source for source in self.paired([x], [h]) for _ in range(self.parts)]
         return tuple(map(ops.multiply, whole, kept) if kept else whole)
 
     def project(self, weights: Weights, x: Tensor, h: Tensor, kept: State) -> tuple[Tensor, ...]:
@@ -87,11 +87,11 @@ class Cell:
 
     def to_inputs(self, each: Sequence[Tensor], features: int) -> list[Tensor]:
         """Of tensors that go with the sources, the input's share of their last axis."""
-        return [part[..., :features] for part in each[: self._parts]]
+        return [part[..., :features] for part in each[: self.parts]]
 
     def to_state(self, each: Sequence[Tensor], units: int) -> list[Tensor]:
         """As `to_inputs`, for the last output."""
-        return [part[..., -units:] for part in each[-self._parts :]]
+        return [part[..., -units:] for part in each[-self.parts :]]
 
     def update(self, gates: Sequence[Tensor], state: State) -> State:
         """Return the state after one step."""

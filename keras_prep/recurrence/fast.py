@@ -121,9 +121,8 @@ def _dropout(stock: keras.Layer, cell: Cell, inputs: Tensor, h: Tensor) -> tuple
     stock.reset_recurrent_dropout_mask()
     if not cell.is_gated:
         return inputs if for_x is None else inputs * ops.expand_dims(for_x, 1), ()
-    gates = len(keras.tree.flatten(for_h if for_x is None else for_x))
     factors = (
-        [ops.ones_like(like)] * gates if drawn is None else keras.tree.flatten(drawn)
+        [ops.ones_like(like)] * cell.parts if drawn is None else keras.tree.flatten(drawn)
         for drawn, like in ((for_x, x), (for_h, h))
     )
     return inputs, cell.paired(*factors)

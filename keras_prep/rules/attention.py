@@ -1,13 +1,21 @@
 """Attention, which must not attend to padding."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 from keras import layers, ops, tree
 
 from keras_prep import masks
-from keras_prep.internals.layers import attend, attention_mask, has_gate, sliding_window, sublayers
-from keras_prep.kernels import select
+from keras_prep.internals.layers import (
+    attend,
+    attention_dropout,
+    attention_mask,
+    has_gate,
+    sliding_window,
+    sublayers,
+)
+from keras_prep.kernels import attention, is_differentiating, select
 from keras_prep.padded.signals import NoRule
 from keras_prep.padded.tensor import (
     Axis,
@@ -178,6 +186,12 @@ class MultiHeadAttention(GroupQueryAttention):
         self, projected: list[Tensor], keys: Tensor, own: dict[str, Tensor], with_scores: bool
     ) -> tuple[Tensor, Tensor]:
         query, key, value = projected
+        if not (self.may_hide_all or with_scores) and self.layer.compute_dtype == "float32":
+            # A fused kernel has no dropout, and no second derivative.
+            is_fused = not (self.layer.dropout and (self.training or is_differentiating()))
+            drop = functools.partial(attention_dropout(self.layer), training=self.training)
+            return attention(projected, keys, self.is_causal, None if is_fused else drop), None
+        keys = None if keys is None else masks.with_a_first_step(keys)
         mask = attention_mask(self.layer, query, value, **own, use_causal_mask=self.is_causal)
         if keys is not None:
             rank = 3 if mask is None else max(len(mask.shape), 3)
@@ -192,7 +206,7 @@ class MultiHeadAttention(GroupQueryAttention):
         def on_block(block: list[Tensor], rows: Tensor, keys: Tensor) -> Tensor:
             widths = [ops.shape(x)[1] for x in block[:2]]
             own = {name: _cut(name, mask, rows, *widths) for name, mask in self.own.items()}
-            return self._core(block, masks.with_a_first_step(keys), own, False)[0]
+            return self._core(block, keys, own, False)[0]
 
         tables = [x.table for x in projected]
         random = self.layer if self.training else None

@@ -59,10 +59,15 @@ def _extreme(x: Padded, sign: int) -> Any:
 
 @register("CountNonzero", "Cumsum", "Normalize", layers.UnitNormalization)
 class AlongAxes(Rule):
-    """An operation with an `axis`, which is right once the padding holds a neutral value."""
+    """An operation with an `axis`, which is right once the padding holds a neutral value.
+
+    Attributes:
+        is_singular: Whether its gradient may be NaN at zeros.
+    """
 
     needs_front = False
     skips_empty_rows = True
+    is_singular = True
     leaves = Fill.ANYTHING
 
     def given_axes(self) -> Any:
@@ -86,7 +91,8 @@ class AlongAxes(Rule):
         if all(x.axes[axis] is None for axis in axes):
             if x.is_packed:
                 function = on_one_row(lambda row: self.stock(row, *others, **kwargs))
-                results = x.packing.map(function, x.packing.benign(x.table))
+                table = x.packing.benign(x.table) if self.is_singular else x.table
+                results = x.packing.map(function, table)
                 return tree.map_structure(lambda y: self.told(x, x.from_table(y), axes), results)
             results = self.stock(self.prepare(x), *others, **kwargs)
             return tree.map_structure(lambda y: self.output(x, y, axes), results)
@@ -104,7 +110,7 @@ class AlongAxes(Rule):
         return tree.map_structure(lambda y: self.output(x, y, axes), results)
 
     def prepare(self, x: Padded) -> Tensor:
-        return x.benign() if self.leaves is Fill.ANYTHING else x.finite()
+        return x.benign() if self.is_singular else x.finite()
 
     def output(self, x: Padded, y: Tensor, axes: tuple[int, ...]) -> Any:
         is_reduced = len(y.shape) < x.ndim or getattr(self.layer, "keepdims", False)
@@ -132,6 +138,8 @@ def _pooled(x: Padded, takes_largest: bool = False) -> Tensor:
 
 @register("Sum")
 class Sum(AlongAxes):
+    is_singular = False
+
     def pooled(self, x: Padded) -> Tensor:
         return _pooled(x)
 
@@ -145,12 +153,10 @@ class Product(AlongAxes):
 @register("Amax", "Logsumexp")
 class Extreme(AlongAxes):
     sign = -1
+    is_singular = False
 
     def neutral(self, x: Padded) -> Any:
         return _extreme(x, self.sign)
-
-    def prepare(self, x: Padded) -> Tensor:
-        return x.finite()
 
     def told(self, x: Padded, y: Padded, axes: tuple[int, ...]) -> Padded:
         if x.truth and self.sign < 0 and x.is_sequence and axes == tuple(range(2, x.ndim)):
@@ -207,6 +213,7 @@ class AlongLastAxis(AlongFeatures):
 
 class Statistic(AlongAxes):
     leaves = Fill.FINITE
+    is_singular = False
 
     def statistic(self, x: Padded, axes: tuple[int, ...]) -> Any:
         raise NotImplementedError
@@ -238,6 +245,7 @@ class Variance(Statistic):
 @register("Std")
 class Deviation(Variance):
     leaves = Fill.ANYTHING
+    is_singular = True
 
     def statistic(self, x: Padded, axes: tuple[int, ...]) -> Any:
         return ops.sqrt(super().statistic(x, axes))

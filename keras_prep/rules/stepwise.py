@@ -1,12 +1,14 @@
 """Layers that treat each step alone."""
 
+import functools
 from typing import Any
 
 import numpy as np
 from keras import layers, tree
 
+from keras_prep.internals.layers import reads_last_axis
 from keras_prep.padded.signals import NoRule
-from keras_prep.padded.tensor import ROWS, Fill, Padded, combined, padded_in, replacing
+from keras_prep.padded.tensor import ROWS, Fill, Padded, combined, on_one_row, padded_in, replacing
 from keras_prep.padded.timeline import Timeline
 from keras_prep.rules.base import Rule, axes_of, has_stock_activation, register, require_features
 from keras_prep.typing import Tensor
@@ -42,10 +44,15 @@ def packs(x: Padded, work: int = 0, layer: Any = None) -> bool:
 
 @register(layers.ActivityRegularization, layers.ELU, layers.Identity, layers.LeakyReLU, layers.ReLU)
 class FeatureWise(Rule):
-    """A stock layer that reads no axis but features, and is finite in value and gradient."""
+    """A stock layer that reads no axis but features, and is finite in value and gradient.
+
+    Attributes:
+        takes_any_rank: Whether it can take a table as it is, which is faster than as one row.
+    """
 
     needs_front = False
     skips_empty_rows = True
+    takes_any_rank = False
 
     def read_axes(self, x: Padded) -> tuple[int, ...]:
         """The axes that it reads along, or has a weight for."""
@@ -60,8 +67,10 @@ class FeatureWise(Rule):
 
     def apply(self, x: Padded, on_table: bool, **kwargs: Any) -> Padded:
         if on_table:
+            stock = functools.partial(self.stock, **kwargs)
+            compute = stock if self.takes_any_rank else on_one_row(stock)
             random = self.layer if self.is_random else None
-            return x.from_table(x.on_table(lambda row: self.stock(row, **kwargs), random))
+            return x.from_table(x.packing.map(compute, x.table, random=random))
         y = self.stock(self.prepare(x), **kwargs)
         return x.derive(y, (*x.axes, *[None] * len(y.shape))[: len(y.shape)], Fill.FINITE)
 
@@ -72,7 +81,7 @@ class FeatureWise(Rule):
 @register(layers.AlphaDropout, layers.Dropout, layers.GaussianDropout, layers.GaussianNoise)
 @register(layers.SpatialDropout1D, layers.SpatialDropout2D, layers.SpatialDropout3D)
 class Noise(FeatureWise):
-    is_random = True
+    is_random = takes_any_rank = True
 
     def run(self, inputs: Padded, training: bool | None = False, **kwargs: Any) -> Padded:
         if not training:
@@ -87,7 +96,7 @@ class Activation(FeatureWise):
 
     def run(self, inputs: Padded, **kwargs: Any) -> Any:
         name = self.layer.activation.__name__ if has_stock_activation(self.layer) else None
-        reads_time = inputs.axes[-1] is not None and ("max" in str(name) or name == "glu")
+        reads_time = inputs.axes[-1] is not None and reads_last_axis(self.layer.activation)
         if name in (None, "exponential") or reads_time:
             return self.layer.activation(inputs)
         return inputs if name == "linear" else super().run(inputs)
@@ -95,6 +104,8 @@ class Activation(FeatureWise):
 
 @register(layers.Dense)
 class Dense(FeatureWise):
+    takes_any_rank = True
+
     def work(self) -> int:
         return int(self.layer.units * (self.layer.input_spec.axes[-1] or 0))
 

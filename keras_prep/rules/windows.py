@@ -7,6 +7,7 @@ import numpy as np
 from keras import layers, ops
 
 from keras_prep import masks
+from keras_prep.internals.layers import reads_last_axis
 from keras_prep.internals.quirks import REPEATS_EDGES
 from keras_prep.packing import Sliding
 from keras_prep.padded.signals import NoRule, Refusal
@@ -85,8 +86,7 @@ class UpSampling(Resizing):
 
 def _require_activation_over_features(layer: Any) -> None:
     """A softmax activation reads the last axis, which is not channels if those come first."""
-    name = getattr(getattr(layer, "activation", None), "__name__", "")
-    if layer.data_format == "channels_first" and ("max" in name or name == "glu"):
+    if layer.data_format == "channels_first" and reads_last_axis(layer.activation):
         raise NoRule
 
 
@@ -130,10 +130,12 @@ class Window(Resizing):
         least for a multiple of the stride, so the batch gets such a length, and each row moves
         right by what it lacks.
         """
-        least = max(self.span - self.stride, 0) // 2
-        return (
-            ops.maximum(self.span - 1 - (lengths + self.stride - 1) % self.stride, 0) // 2 - least
-        )
+        own = ops.maximum(self.span - 1 - (lengths + self.stride - 1) % self.stride, 0) // 2
+        return own - self.least_in_front
+
+    @property
+    def least_in_front(self) -> int:
+        return max(self.span - self.stride, 0) // 2
 
     def rounded(self, steps: Any) -> Any:
         return (steps + self.stride - 1) // self.stride * self.stride
@@ -166,7 +168,7 @@ class Convolution(Window):
     def _sliding(self, x: Padded) -> Sliding:
         layer, lengths, span = self.layer, x.packing.lengths, self.span
         front, gap = {
-            "same": (max(span - self.stride, 0) // 2, span // 2),
+            "same": (self.least_in_front, span // 2),
             "causal": (span - 1, span - 1),
             "valid": (0, 0),
         }[layer.padding]

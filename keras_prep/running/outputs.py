@@ -36,8 +36,6 @@ class Steps(NamedTuple):
         return [self.placed(table) for table in tables]
 
     def placed(self, table: Any, fill: float = 0) -> Tensor:
-        if self.mask is None:
-            return self.packing.unpack(table, fill)
         return self.packing.place(table, self.mask, fill)
 
 
@@ -101,7 +99,7 @@ def _steps(x: Padded, places: dict[int, tuple[Tensor, bool]]) -> Steps | None:
     if not x.holds_table or x.timeline(1).roots[0] in x.batch.accepted:
         return None
     mask, moves = places[1]
-    return Steps(x.packing, x.packing.fork(x.held), mask if moves else None)
+    return Steps(x.packing, x.held, mask if moves else None)
 
 
 def _in_place(x: Padded, places: dict[int, tuple[Tensor, bool]], fill: float) -> Tensor:
@@ -162,6 +160,7 @@ def finished(x: Any, known: Output, real: dict[int, Tensor], data_format: str) -
     # Keras's cross-entropies divide by the sum, and NaN would survive the loss's mask.
     fill = (2**-14 if x.dtype == "float16" else 1e-30) if known.is_distribution else 0
     steps = _steps(x, places) if x.ndim == 3 and (x.shape[-1] or 0) >= _WIDE else None
+    steps = steps and steps._replace(table=x.packing.fork(x.held))
     values, counted = _in_place(x, places, fill), _real(x, places)
 
     shown, axis, own = _shown(x), masked_axis(x), own_mask_of(x)
