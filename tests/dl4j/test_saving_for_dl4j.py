@@ -267,6 +267,7 @@ def test_one_warning_names_the_training_settings_that_do_not_carry_over(path):
     assert category is dl4j.TrainingWarning
     for part in ("constraints", "shared layer", "LossMSE replaces", "Nesterov", "global_clipnorm"):
         assert part in text
+    assert "no loss for logits, so end the model in a softmax" in text
 
 
 def rewired(model):

@@ -94,8 +94,10 @@ def _loss(out: Builder, y: Flow, loss: Any, weight: float, axis: int) -> Json | 
     else:
         wrapper = is_stock(type(loss)) and hasattr(loss, "fn")
         kind, reduce = _STOCK.get(loss.fn if wrapper else loss, ("", None))
-        options = (config.get(key) for key in ("from_logits", "label_smoothing"))
-        if not kind or any(options) or config.get("ignore_class") is not None:
+        if config.get("from_logits"):  # DL4J scores the array that the network returns
+            out.note("DL4J has no loss for logits, so end the model in a softmax or a sigmoid")
+            return None
+        if not kind or config.get("label_smoothing") or config.get("ignore_class") is not None:
             return None
         if config.get("axis", -1) % y.rank != y.rank - 1:
             return None
