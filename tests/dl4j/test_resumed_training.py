@@ -231,17 +231,29 @@ def test_empty_rows_do_not_scale_the_step_of_a_network_that_sums_its_gradients()
     )
 
 
-@pytest.mark.backends("torch")
-def test_a_state_that_a_wrapped_model_trained_past_does_not_go_back(tmp_path):
+@pytest.mark.parametrize(
+    ("fitted", "reopened"),
+    [
+        (True, None),
+        *(
+            pytest.param(*case, marks=pytest.mark.backends("torch"))
+            for case in [(False, None), (True, "before"), (True, "after")]
+        ),
+    ],
+)
+def test_a_state_that_a_wrapped_model_trained_past_does_not_go_back(fitted, reopened, tmp_path):
     recording, path = recorded("recurrent"), tmp_path / "model.zip"
-    model = train(recording.load(), batch(recording), 1)
-    wrapped = wrap(model, data_format="channels_first")
-    dl4j.save_model(model, path)
+    wrapped, (x, y, _) = wrap(recording.load(), data_format="channels_first"), batch(recording)
+    if fitted:
+        wrapped.fit(x, y, verbose=0)
+    wrapped = saved_and_opened(wrapped, tmp_path) if reopened == "before" else wrapped
+    dl4j.save_model(wrapped.masked.layer, path)
     assert "updaterState.bin" in files.entries_of(path)
-    wrapped.compile("sgd", model.loss)
-    train(wrapped, batch(recording), 1)
+    wrapped.compile("sgd", wrapped.loss)
+    wrapped.fit(x, y, verbose=0)
+    wrapped = saved_and_opened(wrapped, tmp_path) if reopened == "after" else wrapped
     with pytest.warns(dl4j.TrainingWarning, match="state is left out"):
-        dl4j.save_model(model, path)
+        dl4j.save_model(wrapped.masked.layer, path)
     assert "updaterState.bin" not in files.entries_of(path)
 
 

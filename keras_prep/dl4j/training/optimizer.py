@@ -1,6 +1,5 @@
 """The `DL4JOptimizer`."""
 
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from itertools import chain
@@ -13,6 +12,7 @@ from keras import ops
 
 from keras_prep.dl4j.describe.parameters import Parameter
 from keras_prep.dl4j.layers.schedule import DL4JSchedule
+from keras_prep.dl4j.training.bypass import BypassWatch
 from keras_prep.dl4j.training.rule import Amount, Rule, normalize
 from keras_prep.dl4j.training.updaters import UPDATERS
 from keras_prep.internals.optimizers import adopt_variables
@@ -21,6 +21,7 @@ from keras_prep.typing import Tensor
 
 # The optimizer first built for each weight, by the weight's id. It keeps the weight alive.
 _BUILT_FOR: "WeakValueDictionary[int, DL4JOptimizer]" = WeakValueDictionary()
+_BYPASSED = "bypassed"
 
 
 @dataclass
@@ -32,7 +33,7 @@ class _Plan:
     variables: list[keras.Variable] = field(default_factory=list)
     rows: dict[int, int] = field(default_factory=dict)  # from a place to the index of its rule
     state: list[list[keras.Variable]] = field(default_factory=list)
-    when_shared: tuple[int, int] | None = None  # the iterations, and a checksum of the weights
+    watch: BypassWatch = field(init=False)  # shared, as the state is
 
 
 @serializable
@@ -104,33 +105,34 @@ class DL4JOptimizer(keras.optimizers.Optimizer):
         first = next(filter(None, (_BUILT_FOR.get(id(each)) for each in variables)), None)
         if first is None:
             self._plan.state = [self._new_state(rule, dtype) for rule in self.rules]
+            self._plan.watch = BypassWatch(self.iterations, variables)
             _BUILT_FOR.update({id(each): self for each in variables})
         else:
-            self._plan.state = first.state
+            self._plan.state, self._plan.watch = first.state, first._plan.watch
             counts = {id(self.iterations): first.iterations, id(self.epochs): first.epochs}
             adopt_variables(self, counts, chain(*first.state))
-            if not first.was_bypassed():
-                first._plan.when_shared = first._fingerprint()
+            self._plan.watch.start(self.was_bypassed())
 
     def was_bypassed(self) -> bool:
-        """Whether the weights have changed since a copy was made, but neither has taken a step.
+        """Whether something else has changed the weights since a copy was made or `fit` ended."""
+        return bool(self.built) and self._plan.watch.is_bypassed
 
-        So it is when a wrapped model is compiled anew, and trains with another optimizer.
-        """
-        before = self._plan.when_shared
-        if before is None or before[0] != int(ops.convert_to_numpy(self.iterations)):
-            return False
-        return before != self._fingerprint()
+    def finalize_variable_values(self, var_list: Sequence[keras.Variable]) -> None:
+        super().finalize_variable_values(var_list)  # `fit` ends with this
+        if self.built and self._plan.watch.is_on:
+            self._plan.watch.start(self.was_bypassed())
 
-    def _fingerprint(self) -> tuple[int, int]:
-        checksum = 0
-        for variable in self._plan.variables:
-            checksum = zlib.crc32(ops.convert_to_numpy(variable).tobytes(), checksum)
-        return int(ops.convert_to_numpy(self.iterations)), checksum
+    def save_own_variables(self, store: Any) -> None:
+        super().save_own_variables(store)
+        if self.was_bypassed():
+            store[_BYPASSED] = np.array(True)
 
     def load_own_variables(self, store: Any) -> None:
-        super().load_own_variables(store)
-        self._plan.when_shared = None  # the weights come from the same file
+        stored = {key: store[key] for key in store.keys()}  # noqa: SIM118
+        bypassed = stored.pop(_BYPASSED, None) is not None
+        super().load_own_variables(stored)
+        if self.built and (bypassed or self._plan.watch.is_on):
+            self._plan.watch.start(bypassed)  # Keras has loaded the layers by now
 
     def _new_state(self, rule: Rule, dtype: str) -> list[keras.Variable]:
         updater = UPDATERS[rule.updater]

@@ -110,8 +110,8 @@ class Original:
             return {}
         if optimizer.was_bypassed():
             warnings.warn(
-                "The updater's state is left out: since the model was wrapped, its weights have "
-                "changed without a step of the optimizer that it was loaded with.",
+                "The updater's state is left out: the model was wrapped, and its weights have "
+                "changed since the last step of the optimizer that it was loaded with.",
                 TrainingWarning,
                 stacklevel=4,
             )
