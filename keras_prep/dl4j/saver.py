@@ -9,6 +9,7 @@ import keras
 from keras import tree
 
 from keras_prep.dl4j.errors import TrainingWarning, Unwritable, UnwritableError, listed
+from keras_prep.dl4j.read.archive import CONFIGURATION, PARAMETERS
 from keras_prep.dl4j.write.archive import Format, Vector, write_archive
 from keras_prep.dl4j.write.builder import Builder, Scope
 from keras_prep.dl4j.write.configuration import Network
@@ -84,8 +85,8 @@ def save_model(model: keras.Model, path: str | os.PathLike[str]) -> str:
     # ASCII, because Java reads the text in its platform's encoding.
     text = json.dumps(configuration, indent=2, ensure_ascii=True, allow_nan=False, default=float)
     entries: dict[str, bytes | Vector] = {
-        "configuration.json": text.encode(),
-        "coefficients.bin": network.parameters(),
+        CONFIGURATION: text.encode(),
+        PARAMETERS: network.parameters(),
     }
     write_archive(path, entries, Format(">f8" if double else ">f4"))
     return kind

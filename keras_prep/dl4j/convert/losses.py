@@ -9,7 +9,7 @@ from keras_prep.dl4j.convert.assemble import Output
 from keras_prep.dl4j.convert.conversion import Conversion
 from keras_prep.dl4j.convert.scaling import loss_scaling
 from keras_prep.dl4j.describe.config import Config
-from keras_prep.dl4j.layers.loss import CLIP_FIELDS, KINDS, DL4JLoss
+from keras_prep.dl4j.layers.loss import CLIPS, KINDS, DL4JLoss
 from keras_prep.dl4j.layers.yolo_loss import YoloLoss
 
 _ALIASES = {
@@ -62,7 +62,7 @@ def _arguments(function: Config, width: int | None) -> dict[str, Any] | None:
         arguments["weights"] = holder.numbers(key)
         if width not in (None, len(arguments["weights"])):
             function.reject("weights", f"{width} numbers")
-    if kind in CLIP_FIELDS and function.has(key := CLIP_FIELDS[kind]):
+    if kind in CLIPS and function.has(key := CLIPS[kind][0]):
         arguments["clip"] = function.number(key)
         if not 0 <= arguments["clip"] <= 0.5:
             function.reject(key, "a number from 0 to 0.5")

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from keras_prep.dl4j.describe.config import MAX_INTEGER, Config
-from keras_prep.dl4j.describe.layouts import channel_axis, image_shape, spatial_rank
+from keras_prep.dl4j.describe.layouts import channel_axis, image_shape, prelu_shape, spatial_rank
 from keras_prep.typing import Shape
 
 
@@ -106,9 +106,7 @@ def ids(config: Config, after: Need) -> Need:
 
 
 def slopes(config: Config, after: Need) -> Need:
-    shared = config.integers("sharedAxes") if config.has("sharedAxes") else ()
-    sizes = enumerate(config.integers("inputShape", minimum=1), 1)
-    own = InputLayout(tuple(None if axis in shared else n for axis, n in sizes))
+    own = InputLayout(prelu_shape(config))
     return combine(after, own) if own.shape else None
 
 

@@ -11,7 +11,7 @@ from keras_prep.dl4j.convert.optimizers import keras_optimizer, resume
 from keras_prep.dl4j.convert.signal import Signal
 from keras_prep.dl4j.errors import MissingFactError, listed
 from keras_prep.dl4j.layers.class_centres import ClassCentres
-from keras_prep.dl4j.read.archive import Archive
+from keras_prep.dl4j.read.archive import JAVA_UPDATER, Archive
 from keras_prep.dl4j.training.model import DL4JModel
 from keras_prep.dl4j.training.summing_model import SummingModel
 from keras_prep.dl4j.training.windows import Windows
@@ -61,7 +61,7 @@ def _compiled(model: keras.Model, assembly: Assembly, archive: Archive, loss: An
     model.compile(optimizer, loss)
     model.optimizer.build(model.trainable_variables)
     resume(conversion, optimizer, archive.updater_state())
-    if "updater.bin" in archive:
+    if JAVA_UPDATER in archive:
         conversion.note("the updater's state is left out, as it is a serialised Java object")
     return model
 

@@ -13,7 +13,7 @@ MAX_INTEGER = 2**31 - 1
 MAX_LIST_LENGTH = 256
 
 # The fields in which a layer, vertex or preprocessor holds another.
-_WRAPPING_FIELDS = ("underlying", "layer", "fwd", "bwd", "preProcessor", "graphVertex")
+WRAPPING_FIELDS = ("underlying", "layer", "fwd", "bwd", "preProcessor", "graphVertex")
 _LIBRARY_PACKAGES = ("org.deeplearning4j.", "org.nd4j.", "util.preproc.", "ode.vertex.")
 
 
@@ -152,7 +152,7 @@ class Config:
         yield self
         if self.library_kind is None:
             return
-        wrapped = [self.child(key) for key in _WRAPPING_FIELDS if self.has(key)]
+        wrapped = [self.child(key) for key in WRAPPING_FIELDS if self.has(key)]
         if self.has("layerConf"):
             wrapped.append(self.section("layerConf").child("layer"))
         for config in wrapped + self.children("inputPreProcessors"):
@@ -165,6 +165,11 @@ class Config:
 
     def _get(self, key: str, default: Any) -> Any:
         return self.fields[key] if self.has(key) else default
+
+
+def wrapped_by(wrapper: Config) -> Config:
+    """The one layer or vertex inside a wrapper."""
+    return wrapper.child("layer" if wrapper.has("layer") else "underlying")
 
 
 def _is_integer(value: Any, minimum: int) -> TypeGuard[int]:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 
 from keras_prep.dl4j.describe.config import Config
+from keras_prep.dl4j.describe.counterparts import CONVOLUTION_MODES
+from keras_prep.typing import Shape
 
 MAX_WINDOW = 2**16
 
@@ -38,6 +40,15 @@ def image_shape(config: Config) -> tuple[int, ...]:
     return tuple(config.integer(key) for key in ("numChannels", *space))
 
 
+def prelu_shape(config: Config) -> Shape:
+    """The shape of one example that a `PReLULayer` states, with None where slopes are shared."""
+    shared = config.integers("sharedAxes", minimum=1) if config.has("sharedAxes") else ()
+    sizes = config.integers("inputShape", minimum=1)
+    if max(shared, default=0) > len(sizes):
+        config.reject("sharedAxes", "a list of the input's axes")
+    return tuple(None if axis in shared else size for axis, size in enumerate(sizes, 1))
+
+
 @dataclass(frozen=True)
 class Window:
     """The geometry of a convolution or pooling layer, with one entry per spatial axis."""
@@ -51,10 +62,9 @@ class Window:
     @classmethod
     def of(cls, config: Config) -> "Window":
         rank = spatial_rank(config)
-        modes = {"Truncate": "valid", "Strict": "valid", "Same": "same"}
-        if config.kind.startswith("Convolution1D"):
-            modes["Causal"] = "causal"
-        mode = modes[config.choice("convolutionMode", modes, "Truncate")]
+        may_be_causal = config.kind.startswith("Convolution1D")
+        modes = [mode for mode in CONVOLUTION_MODES if mode != "Causal" or may_be_causal]
+        mode = CONVOLUTION_MODES[config.choice("convolutionMode", modes, "Truncate")]
         window = cls(
             config.integers("kernelSize", rank, minimum=1),
             config.integers("stride", rank, minimum=1),

@@ -11,8 +11,8 @@ from typing import Literal
 
 import numpy as np
 
-from keras_prep.dl4j.describe.config import Config
-from keras_prep.dl4j.describe.layouts import Window, spatial_rank
+from keras_prep.dl4j.describe.config import Config, wrapped_by
+from keras_prep.dl4j.describe.layouts import Window, prelu_shape, spatial_rank
 from keras_prep.dl4j.describe.quirks import Quirk
 from keras_prep.dl4j.describe.release import LATEST, Release
 from keras_prep.dl4j.read.arrays import Array
@@ -223,9 +223,7 @@ def _element_wise(config: Config, release: Release) -> Iterator[Parameter]:
 
 @_describes("PReLULayer")
 def _prelu(config: Config, release: Release) -> Iterator[Parameter]:
-    shared = config.integers("sharedAxes", minimum=1) if config.has("sharedAxes") else ()
-    sizes = enumerate(config.integers("inputShape", minimum=1), 1)
-    yield Parameter("W", "alpha", tuple(1 if axis in shared else n for axis, n in sizes), "F")
+    yield Parameter("W", "alpha", tuple(size or 1 for size in prelu_shape(config)), "F")
 
 
 @_describes(
@@ -389,6 +387,4 @@ def _bidirectional(config: Config, release: Release) -> Iterator[Parameter]:
     *("LastTimeStep", "MaskZeroLayer", "TimeDistributed"),
 )
 def _wrapper(config: Config, release: Release) -> Iterator[Parameter]:
-    yield from parameters_of(
-        config.child("layer" if config.has("layer") else "underlying"), release
-    )
+    yield from parameters_of(wrapped_by(config), release)

@@ -7,11 +7,17 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_prep.dl4j.read.arrays import EPS_THRESHOLD
 from keras_prep.serialization import serializable
 from keras_prep.typing import Tensor
 from keras_prep.validation import differ
 
-_EPSILON = 1e-5  # ND4J's EPS_THRESHOLD
+# The kinds that clip their predictions, the field in which DL4J saves by how much, and its default.
+CLIPS = {
+    "BinaryXENT": ("clipEps", 1e-5),
+    "MCXENT": ("softmaxClipEps", 1e-10),
+    "SparseMCXENT": ("softmaxClipEps", 1e-10),
+}
 
 
 def _log(x: Tensor) -> Tensor:
@@ -22,7 +28,7 @@ def _with_gradient_of(x: Tensor, value: Tensor) -> Tensor:
     return ops.stop_gradient(value) + (x - ops.stop_gradient(x))
 
 
-def _cross_entropy(true: Tensor, predicted: Tensor, clip: float = 1e-10) -> Tensor:
+def _cross_entropy(true: Tensor, predicted: Tensor, clip: float) -> Tensor:
     # DL4J clips the score, but not the gradient.
     logs = _with_gradient_of(_log(predicted), _log(ops.maximum(predicted, clip)))
     # A row of zeros is one that the output layer has masked, and DL4J does not score it.
@@ -30,20 +36,20 @@ def _cross_entropy(true: Tensor, predicted: Tensor, clip: float = 1e-10) -> Tens
     return ops.where(real, -true * logs, 0)
 
 
-def _binary_cross_entropy(true: Tensor, predicted: Tensor, clip: float = _EPSILON) -> Tensor:
+def _binary_cross_entropy(true: Tensor, predicted: Tensor, clip: float) -> Tensor:
     # DL4J clips the prediction, and still takes the gradient there.
     predicted = _with_gradient_of(predicted, ops.clip(predicted, clip, 1 - clip))
     return -true * _log(predicted) - (1 - true) * _log(1 - predicted)
 
 
 def _divergence(true: Tensor, predicted: Tensor) -> Tensor:
-    true, predicted = ops.clip(true, _EPSILON, 1), ops.clip(predicted, _EPSILON, 1)
+    true, predicted = ops.clip(true, EPS_THRESHOLD, 1), ops.clip(predicted, EPS_THRESHOLD, 1)
     return true * ops.log(true / predicted)
 
 
 def _unit(x: Tensor) -> Tensor:
     squares = ops.sum(ops.square(x), axis=-1, keepdims=True)
-    return x * ops.rsqrt(ops.maximum(squares, _EPSILON**2))
+    return x * ops.rsqrt(ops.maximum(squares, EPS_THRESHOLD**2))
 
 
 def _ranking(true: Tensor, predicted: Tensor) -> Tensor:
@@ -94,12 +100,6 @@ KINDS: dict[str, tuple[Callable[..., Tensor], Any]] = {
     "SquaredHinge": (lambda t, p: ops.square(ops.relu(1 - t * p)), ops.sum),
     "Wasserstein": (lambda t, p: t * p, ops.mean),
 }
-# The kinds that clip their predictions, and the field in which DL4J saves by how much.
-CLIP_FIELDS = {
-    "BinaryXENT": "clipEps",
-    "MCXENT": "softmaxClipEps",
-    "SparseMCXENT": "softmaxClipEps",
-}
 
 
 @serializable
@@ -136,8 +136,8 @@ class DL4JLoss(keras.losses.Loss):
         super().__init__(**kwargs)
         if kind not in KINDS:
             raise ValueError(f"`kind` must be one of {', '.join(KINDS)}. Received: {kind!r}")
-        if clip is not None and kind not in CLIP_FIELDS:
-            raise ValueError(f"`clip` is for {', '.join(CLIP_FIELDS)}. Received: kind={kind!r}")
+        if clip is not None and kind not in CLIPS:
+            raise ValueError(f"`clip` is for {', '.join(CLIPS)}. Received: kind={kind!r}")
         self.kind = kind
         self.axis = axis
         self.weights = weights
@@ -182,11 +182,13 @@ class DL4JLoss(keras.losses.Loss):
         term, reduce = KINDS[self.kind]
         if self.kind == "FMeasure":
             terms = term(y_true, y_pred, self.beta, mask)
+        elif self.kind == "MixtureDensity":
+            terms = term(y_true, y_pred, self.mixtures) * mask
+        elif self.kind in CLIPS:
+            clip = CLIPS[self.kind][1] if self.clip is None else self.clip
+            terms = term(y_true, y_pred, clip) * mask
         else:
-            option = self.mixtures if self.kind == "MixtureDensity" else self.clip
-            terms = (
-                term(y_true, y_pred) if option is None else term(y_true, y_pred, option)
-            ) * mask
+            terms = term(y_true, y_pred) * mask
         if self.weights is not None:
             terms = terms * ops.array(self.weights, self.dtype)
         losses = reduce(terms, axis=-1)

@@ -21,8 +21,11 @@ Source = str | os.PathLike[str] | IO[bytes] | bytes
 MAX_CONFIGURATION_BYTES = 2**25
 MAX_NORMALIZER_BYTES = 2**26
 
-_CONFIGURATION = "configuration.json"
-_LEARNED = ("coefficients.bin", "updaterState.bin", "updater.bin")
+CONFIGURATION = "configuration.json"
+PARAMETERS, NO_PARAMETERS = "coefficients.bin", "noParams.marker"
+UPDATER_STATE, JAVA_UPDATER = "updaterState.bin", "updater.bin"
+
+_LEARNED = (PARAMETERS, UPDATER_STATE, JAVA_UPDATER)
 _ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
 _OTHER_FORMATS = {
     "model.weights.h5": "This is a Keras file; open it with keras.saving.load_model.",
@@ -39,13 +42,13 @@ class Archive:
         self._stack = stack
         # Someone who unpacks a model and zips it again often includes the folder.
         paths = [PurePosixPath(name.replace("\\", "/")) for name in zipped.namelist()]
-        folders = [path.parent for path in paths if path.name == _CONFIGURATION]
+        folders = [path.parent for path in paths if path.name == CONFIGURATION]
         if len(folders) > 1:
             raise ValueError(f"The archive holds {len(folders)} networks; give it just one.")
         if not folders:
             hints = [_OTHER_FORMATS[path.name] for path in paths if path.name in _OTHER_FORMATS]
             entries = [str(path) for path in paths[:5]]
-            missing = f"The archive has no {_CONFIGURATION}; its entries start with {entries}."
+            missing = f"The archive has no {CONFIGURATION}; its entries start with {entries}."
             raise ValueError(f"Not a DL4J model. {hints[0] if hints else missing}")
         self._entries = {
             str(path.relative_to(folders[0])): entry
@@ -54,37 +57,37 @@ class Archive:
         }
 
     def configuration(self) -> Any:
-        stream = self._open(_CONFIGURATION, MAX_CONFIGURATION_BYTES)
+        stream = self._open(CONFIGURATION, MAX_CONFIGURATION_BYTES)
         # Java wrote the platform's encoding. Bytes that are not UTF-8 can only be in names.
         text = stream.read(stream.remaining).decode("utf-8-sig", "surrogateescape")
         try:
             return json.loads(text)
         except RecursionError:
-            raise ValueError(f"{_CONFIGURATION} is nested too deeply.") from None
+            raise ValueError(f"{CONFIGURATION} is nested too deeply.") from None
         except ValueError as error:
-            raise ValueError(f"{_CONFIGURATION} is not valid JSON: {error}") from None
+            raise ValueError(f"{CONFIGURATION} is not valid JSON: {error}") from None
 
     def parameters(self) -> Parameters:
-        if "noParams.marker" in self._entries:
+        if NO_PARAMETERS in self:
             return Parameters(None)
-        return Parameters(self._open("coefficients.bin"))
+        return Parameters(self._open(PARAMETERS))
 
     def updater_state(self) -> Parameters | None:
-        if "updaterState.bin" not in self._entries:
+        if UPDATER_STATE not in self:
             return None
-        return Parameters(self._open("updaterState.bin"))
+        return Parameters(self._open(UPDATER_STATE))
 
     def __contains__(self, name: str) -> bool:
         return name in self._entries
 
     def normalizer(self) -> Normalizer | None:
-        if "preprocessor.bin" in self._entries:
+        if "preprocessor.bin" in self:
             warnings.warn(
                 "The file holds a data preprocessor as a serialised Java object, which is never "
                 "opened. Apply it to the data yourself; normalize=False silences this warning.",
                 stacklevel=3,
             )
-        if "normalizer.bin" not in self._entries:
+        if "normalizer.bin" not in self:
             return None
         try:
             return read_normalizer(self._open("normalizer.bin", MAX_NORMALIZER_BYTES))
@@ -106,7 +109,7 @@ class Archive:
         return found, lost
 
     def _open(self, name: str, limit: int | None = None) -> JavaStream:
-        if name not in self._entries:
+        if name not in self:
             raise ValueError(f"The archive has no {name}.")
         entry = self._entries[name]
         if limit is not None and entry.file_size > limit:

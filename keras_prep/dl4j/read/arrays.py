@@ -13,6 +13,7 @@ Array = NDArray[Any]
 
 MAX_RANK = 32
 MAX_ELEMENTS = 2**31 - 1  # what one Java array holds
+EPS_THRESHOLD = 1e-5  # what ND4J takes for next to nothing
 
 COUNT_FORMATS = {
     "JAVACPP": "i",

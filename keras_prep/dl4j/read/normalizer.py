@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from keras_prep.dl4j.read.arrays import Array, JavaStream, read_array
+from keras_prep.dl4j.read.arrays import EPS_THRESHOLD, Array, JavaStream, read_array
 
-_SMALLEST_SPREAD = 1e-5  # ND4J's EPS_THRESHOLD
 _NONE, _STANDARDIZE, _MIN_MAX = range(3)
 
 Range = tuple[float, float]
@@ -106,7 +105,7 @@ def _scaling(first: Array, second: Array, target: Range | None) -> Scaling:
         raise ValueError("The normalizer's statistics are not finite.")
     spread = second if target is None else second - first
     low, high = target or (0.0, 1.0)
-    return Scaling(first, (high - low) / np.maximum(spread, _SMALLEST_SPREAD), low)
+    return Scaling(first, (high - low) / np.maximum(spread, EPS_THRESHOLD), low)
 
 
 _READERS: dict[str, Callable[[JavaStream, str], Normalizer]] = {

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_prep.dl4j.describe.counterparts import CONVOLUTION_MODES, in_dl4j
 from keras_prep.dl4j.write.archive import values_of
 from keras_prep.dl4j.write.builder import Builder
 from keras_prep.dl4j.write.flow import Flow, Json, Refusal, java
@@ -127,7 +128,7 @@ def windowed(
         stride=[*(strides or [1] * rank), *[1] * extra],
         dilation=[*(dilation or [1] * rank), *[1] * extra],
         padding=[*(padding or [0] * rank), *[0] * extra],
-        convolutionMode={"valid": "Truncate", "same": "Same", "causal": "Causal"}[mode],
+        convolutionMode=in_dl4j(CONVOLUTION_MODES, mode),
         **formats,
         **fields,
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from keras_prep.dl4j.describe.config import Config
+from keras_prep.dl4j.describe.config import WRAPPING_FIELDS, Config
 from keras_prep.dl4j.describe.parameters import Parameter, parameters_of
 from keras_prep.dl4j.read.arrays import Array
 from keras_prep.dl4j.write.activations import IDENTITY
@@ -13,7 +13,6 @@ from keras_prep.dl4j.write.builder import Vertex, composed
 from keras_prep.dl4j.write.flow import Json, java, kind_of
 from keras_prep.dl4j.write.fusion import fuse
 
-_WRAPPED = ("underlying", "fwd", "bwd")
 _COUNTS = {"iterationCount": 0, "epochCount": 0}
 _NETWORK: Json = {
     "backpropType": "Standard",
@@ -146,7 +145,7 @@ class Network:
 
 def _completed(config: Json, name: str, updating: Json) -> Json:
     """A layer with its name, and with the fields without which DL4J takes it for an old one."""
-    wrapped = {key: _completed(config[key], name, updating) for key in _WRAPPED if key in config}
+    wrapped = {k: _completed(v, name, updating) for k, v in config.items() if k in WRAPPING_FIELDS}
     config = {**config, **wrapped, "layerName": name}
     if "nin" not in config:
         return config

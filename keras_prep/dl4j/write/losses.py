@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import losses, ops, tree
 
-from keras_prep.dl4j.layers.loss import CLIP_FIELDS, KINDS, DL4JLoss
+from keras_prep.dl4j.layers.loss import CLIPS, KINDS, DL4JLoss
 from keras_prep.dl4j.write.activations import IDENTITY, SOFTMAX, named
 from keras_prep.dl4j.write.builder import Builder
 from keras_prep.dl4j.write.flow import Flow, Json, Refusal, java
@@ -31,7 +31,6 @@ _STOCK = {
     losses.squared_hinge: ("SquaredHinge", ops.mean),
 }
 _WEIGHTED = ("BinaryXENT", "L1", "L2", "MAE", "MAPE", "MCXENT", "MSE", "MSLE", "SparseMCXENT")
-_CLIPS = {"clipEps": 1e-5, "softmaxClipEps": 1e-10}
 # By rank: the class, its format field, and the formats with the channels last and first.
 _LAYERS = {
     2: ("LossLayer", None, (None, None)),
@@ -125,6 +124,6 @@ def _loss(out: Builder, y: Flow, loss: Any, weight: float, axis: int) -> Json | 
 
 
 def _json(kind: str, clip: float | None = None) -> Json:
-    field = CLIP_FIELDS.get(kind)
-    fields = {field: _CLIPS[field] if clip is None else clip} if field else {}
+    field, default = CLIPS.get(kind, (None, None))
+    fields = {field: default if clip is None else clip} if field else {}
     return java(f"org.nd4j.linalg.lossfunctions.impl.Loss{kind}", **fields)

@@ -16,13 +16,17 @@ from keras_prep.dl4j.convert.conversion import Conversion
 from keras_prep.dl4j.describe.parameters import Parameter
 from keras_prep.dl4j.errors import TrainingWarning
 from keras_prep.dl4j.layers.dl4j_input import DL4JInput, Origin
-from keras_prep.dl4j.read.archive import Archive
+from keras_prep.dl4j.read.archive import (
+    CONFIGURATION,
+    NO_PARAMETERS,
+    PARAMETERS,
+    UPDATER_STATE,
+    Archive,
+)
 from keras_prep.dl4j.read.arrays import Array
 from keras_prep.dl4j.training.state import dl4j_optimizer, state_size, stretches
 from keras_prep.dl4j.write.archive import Format, Vector, values_of
 from keras_prep.dl4j.write.structure import is_unchanged, structure_of
-
-_CONFIGURATION = "configuration.json"
 
 
 def remember(model: keras.Model, conversion: Conversion, archive: Archive) -> None:
@@ -46,7 +50,7 @@ def remember(model: keras.Model, conversion: Conversion, archive: Archive) -> No
     facts = {
         "entries": {name: base64.b64encode(data).decode() for name, data in entries.items()},
         "lost": lost,
-        "had_state": "updaterState.bin" in archive,
+        "had_state": UPDATER_STATE in archive,
         "kind": conversion.network.kind,
         "format": asdict(format),
         "structure": structure_of(model),
@@ -100,8 +104,8 @@ class Original:
         stored = {name: base64.b64decode(text) for name, text in facts["entries"].items()}
         slots = [(_parameter(fields), name, index) for fields, name, index in facts["slots"]]
         count = sum(parameter.size for parameter, _, _ in slots)
-        vector = b"" if "noParams.marker" in stored else Vector(count, self._pieces(slots))
-        return {**stored, "coefficients.bin": vector, **self._progress(stored[_CONFIGURATION])}
+        vector = b"" if NO_PARAMETERS in stored else Vector(count, self._pieces(slots))
+        return {**stored, PARAMETERS: vector, **self._progress(stored[CONFIGURATION])}
 
     def _progress(self, configuration: bytes) -> dict[str, bytes | Vector]:
         """The entries that say how far training has come, if the model has DL4J's optimizer."""
@@ -123,13 +127,13 @@ class Original:
             count = int(values_of(variable))
             if count not in map(int, (match[2] for match in re.finditer(pattern, counted))):
                 counted = re.sub(pattern, rb"\g<1>%d" % count, counted)
-        entries: dict[str, bytes | Vector] = {_CONFIGURATION: counted}
+        entries: dict[str, bytes | Vector] = {CONFIGURATION: counted}
         trained = int(values_of(optimizer.iterations)) > 0
         # M2.1 cannot make this updater, so it would not open a file that has a state.
         trained &= all(rule.updater != "AdaBelief" for rule in optimizer.rules)
         if (size := state_size(optimizer)) and (self._facts["had_state"] or trained):
             pieces = (p.in_dl4j_order(values_of(v)) for p, v in stretches(optimizer))
-            entries["updaterState.bin"] = Vector(size, pieces)
+            entries[UPDATER_STATE] = Vector(size, pieces)
         return entries
 
     def _pieces(self, slots: list[tuple[Parameter, str | None, int]]) -> Iterator[Array]:

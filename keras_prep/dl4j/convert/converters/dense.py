@@ -11,7 +11,7 @@ from keras_prep.dl4j.convert.node import Node
 from keras_prep.dl4j.convert.registry import built_in
 from keras_prep.dl4j.convert.signal import Signal, axis_order
 from keras_prep.dl4j.convert.weights import pick
-from keras_prep.dl4j.describe.layouts import channel_axis, spatial_rank
+from keras_prep.dl4j.describe.layouts import channel_axis, prelu_shape, spatial_rank
 from keras_prep.dl4j.describe.parameters import parameters_of
 from keras_prep.dl4j.describe.quirks import Fault
 from keras_prep.dl4j.layers.bias import Bias
@@ -178,19 +178,14 @@ def element_wise_multiplication(node: Node, x: Signal) -> Signal:
 @built_in("PReLULayer", input_layout=takes.slopes)
 def prelu(node: Node, x: Signal) -> Signal:
     """`PReLU`"""
-    config = node.config
-    shared = config.integers("sharedAxes", minimum=1) if config.has("sharedAxes") else ()
-    sizes = dict(enumerate(config.integers("inputShape", minimum=1), 1))
-    if not sizes.keys() >= set(shared):
-        config.reject("sharedAxes", "a list of the input's axes")
-    (described,) = parameters_of(config, node.conversion.release)
+    shape = prelu_shape(node.config)
+    (described,) = parameters_of(node.config, node.conversion.release)
     if sum(size > 1 for size in described.shape) > 1:
         node.refuse(Fault.MIXED_UP_SLOPES)
-    x = node.arrange(x, x.axes)
-    x = node.expect(x, tuple(None if axis in shared else size for axis, size in sizes.items()))
+    x = node.expect(node.arrange(x, x.axes), shape)
     slopes = node.load(replace(described, axes=tuple(axis - 1 for axis in x.axes[1:])))
     layer = keras.layers.PReLU(
-        shared_axes=[x.axes.index(axis) for axis in shared] or None,
+        shared_axes=[x.axes.index(axis) for axis, size in enumerate(shape, 1) if not size] or None,
         alpha_regularizer=node.regularizer(),
     )
     return node.apply(layer, node.dropout(x), weights=[slopes])

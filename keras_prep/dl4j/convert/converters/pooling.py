@@ -9,6 +9,7 @@ from keras_prep.dl4j.convert.converters.resizing import stock_layer
 from keras_prep.dl4j.convert.node import Node
 from keras_prep.dl4j.convert.registry import built_in
 from keras_prep.dl4j.convert.signal import Signal
+from keras_prep.dl4j.describe.counterparts import POOLING_TYPES
 from keras_prep.dl4j.describe.layouts import Window, channel_axis
 from keras_prep.dl4j.describe.quirks import Fault, Quirk
 from keras_prep.dl4j.layers.expect_whole_strides import ExpectWholeStrides
@@ -16,8 +17,6 @@ from keras_prep.dl4j.layers.global_pooling import GlobalPooling
 from keras_prep.dl4j.layers.image_mask_pooling import ImageMaskPooling
 from keras_prep.dl4j.layers.same_padding import SamePadding
 from keras_prep.dl4j.layers.window_pooling import WindowPooling
-
-_MODES = {"MAX": "max", "AVG": "average", "SUM": "sum", "PNORM": "pnorm"}
 
 
 @built_in(
@@ -33,7 +32,9 @@ def subsampling(node: Node, x: Signal) -> Signal:
     config, window = node.config, Window.of(node.config)
     rank = window.rank + 2
     x = node.dropout(node.channels_last(x, rank, channel_axis(config, rank)))
-    mode = _MODES[config.choice("poolingType", ("MAX", "AVG", "PNORM")[: 2 + (window.rank < 3)])]
+    mode = POOLING_TYPES[
+        config.choice("poolingType", ("MAX", "AVG", "PNORM")[: 2 + (window.rank < 3)])
+    ]
     padded = window.mode == "same" or any(window.padding)
     if window.dilated and window.rank < 3 and mode != "pnorm":
         node.refuse(Fault.UNSURE_POOL_DILATION)
@@ -111,7 +112,7 @@ def global_pooling(node: Node, x: Signal) -> Signal:
     config = node.config
     if x.rank not in (3, 4, 5):
         raise ValueError(f"It takes a sequence, image or volume, but gets shape {x.shape}.")
-    mode = _MODES[config.choice("poolingType", _MODES)]
+    mode = POOLING_TYPES[config.choice("poolingType", POOLING_TYPES)]
     p = config.size("pnorm") if mode == "pnorm" else 2
     # A mask of rows, where time is folded into the batch, removes no cell from an image.
     masked = x.mask is not None and len(x.mask.shape) > 2 and x.rank < 5

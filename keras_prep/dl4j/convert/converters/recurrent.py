@@ -11,6 +11,7 @@ from keras_prep.dl4j.convert.registry import built_in
 from keras_prep.dl4j.convert.signal import Signal
 from keras_prep.dl4j.convert.weights import pick
 from keras_prep.dl4j.describe.config import Config
+from keras_prep.dl4j.describe.counterparts import MERGE_MODES, MERGES
 from keras_prep.dl4j.describe.layouts import channel_axis
 from keras_prep.dl4j.describe.quirks import Quirk
 from keras_prep.dl4j.layers.layer_norm_rnn_cell import LayerNormRNNCell
@@ -26,12 +27,6 @@ _WEIGHTS = ("kernel", "recurrent_kernel", "bias", "peephole_kernel", "gain")
 _STOCK_LAYERS = {
     keras.layers.LSTMCell: keras.layers.LSTM,
     keras.layers.SimpleRNNCell: keras.layers.SimpleRNN,
-}
-_MERGES = {
-    "CONCAT": ("concat", keras.layers.Concatenate),
-    "ADD": ("sum", keras.layers.Add),
-    "MUL": ("mul", keras.layers.Multiply),
-    "AVERAGE": ("ave", keras.layers.Average),
 }
 
 
@@ -55,7 +50,7 @@ def graves_bidirectional(node: Node, x: Signal) -> Signal:
 def bidirectional(node: Node, x: Signal) -> Signal:
     """`Bidirectional`"""
     forward, backward = node.config.child("fwd"), node.config.child("bwd")
-    merge_mode, merge = _MERGES[node.config.choice("mode", _MERGES)]
+    merge_mode = MERGE_MODES[node.config.choice("mode", MERGE_MODES)]
     if forward.library_kind in CELLS and backward.library_kind == forward.library_kind:
         nodes = (
             replace(node, config=forward, prefix=node.prefix + "f"),
@@ -76,7 +71,7 @@ def bidirectional(node: Node, x: Signal) -> Signal:
     if second.rank == 3:
         first, second = (node.channels_last(half, 3, axis) for half in (first, second))
         second = replace(second, tensor=flip(second.tensor))
-    return node.apply(merge(), [first, second])
+    return node.apply(MERGES[merge_mode](), [first, second])
 
 
 def feature_axis(config: Config) -> int:
@@ -145,8 +140,6 @@ def _recurrent_layer(node: Node, masked: bool, **options: bool) -> keras.Layer:
     if cell_class in _STOCK_LAYERS and not masked:
         return _STOCK_LAYERS[cell_class](**arguments, **options)
     cell = cell_class(**arguments)
-    return (
-        ResettingRNN(ResettingCell(cell), **options)
-        if masked
-        else keras.layers.RNN(cell, **options)
-    )
+    if masked:
+        return ResettingRNN(ResettingCell(cell), **options)
+    return keras.layers.RNN(cell, **options)

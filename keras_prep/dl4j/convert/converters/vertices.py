@@ -13,19 +13,12 @@ from keras_prep.dl4j.convert.converters.wrappers import last_step
 from keras_prep.dl4j.convert.node import Node
 from keras_prep.dl4j.convert.registry import built_in
 from keras_prep.dl4j.convert.signal import Signal, axis_order
+from keras_prep.dl4j.describe.counterparts import OPERATIONS
 from keras_prep.dl4j.describe.quirks import Fault, Quirk
 from keras_prep.dl4j.layers.attach_mask import AttachMask
 from keras_prep.dl4j.layers.drop_mask import DropMask
 from keras_prep.dl4j.layers.reshape_batch import ReshapeBatch
 from keras_prep.typing import Tensor
-
-_OPERATIONS = {
-    "Add": keras.layers.Add,
-    "Average": keras.layers.Average,
-    "Max": keras.layers.Maximum,
-    "Product": keras.layers.Multiply,
-    "Subtract": keras.layers.Subtract,
-}
 
 
 def _align(node: Node, inputs: Sequence[Signal]) -> list[Signal]:
@@ -69,7 +62,7 @@ def merge(node: Node, *inputs: Signal) -> Signal:
 @built_in("ElementWiseVertex")
 def element_wise(node: Node, *inputs: Signal) -> Signal:
     """`Add`, `Subtract`, `Multiply`, `Average` or `Maximum`"""
-    operation = _OPERATIONS[node.config.choice("op", _OPERATIONS)]
+    operation = OPERATIONS[node.config.choice("op", OPERATIONS)]
     return inputs[0] if len(inputs) == 1 else _join(node, operation(), _align(node, inputs))
 
 

@@ -12,7 +12,7 @@ from keras_prep.dl4j.convert.converters.recurrent import CELLS, feature_axis, ke
 from keras_prep.dl4j.convert.node import Node
 from keras_prep.dl4j.convert.registry import built_in
 from keras_prep.dl4j.convert.signal import Signal
-from keras_prep.dl4j.describe.config import Config
+from keras_prep.dl4j.describe.config import Config, wrapped_by
 from keras_prep.dl4j.describe.layouts import channel_axis
 from keras_prep.dl4j.describe.quirks import Quirk
 from keras_prep.dl4j.layers.attach_mask import AttachMask
@@ -22,8 +22,7 @@ from keras_prep.dl4j.layers.step_mask import StepMask
 @built_in("FrozenLayer", "FrozenLayerWithBackprop", "FrozenVertex")
 def frozen(node: Node, *inputs: Signal) -> Signal:
     """the wrapped layer with `trainable=False`, and without its dropout or penalty"""
-    wrapped = node.config.child("layer" if node.config.has("layer") else "underlying")
-    return node.convert(wrapped, *inputs, frozen=True)
+    return node.convert(wrapped_by(node.config), *inputs, frozen=True)
 
 
 @built_in("MaskLayer")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from keras import layers
 
+from keras_prep.dl4j.describe.counterparts import POOLING_TYPES, in_dl4j
 from keras_prep.dl4j.layers.local_response_normalization import LocalResponseNormalization
 from keras_prep.dl4j.layers.window_pooling import WindowPooling
 from keras_prep.dl4j.write import arithmetic
@@ -69,11 +70,8 @@ def _convolve(out: Builder, layer: Any, x: Flow, shape: Shape, window: list[Any]
             first = {**fields, "hasBias": False, "mode": layer.padding}
             config = arithmetic.convolution(2, 1, layer.depth_multiplier, size, **first)
             x = out.layer(config, x, {"kernel": weights["depthwise_kernel"]}, role="depthwise")
-            inputs, size, weights["kernel"] = (
-                layer.depth_multiplier,
-                (1, 1),
-                weights["pointwise_kernel"],
-            )
+            inputs, size = layer.depth_multiplier, (1, 1)
+            weights["kernel"] = weights["pointwise_kernel"]
             fields |= {"strides": None, "dilation": None}
         elif inputs > 1 and not kind.startswith("Conv"):
             if {*size, layer.depth_multiplier, *(shape[axis] for axis in x.axes[2:])} == {1}:
@@ -139,7 +137,7 @@ def pooling(out: Builder, layer: Any, x: Flow) -> Flow:
     if isinstance(layer, WindowPooling):
         mode, fields = layer.mode, {"dilation": layer.dilation_rate, "pnorm": layer.p}
         fields["mode" if isinstance(layer.padding, str) else "padding"] = layer.padding
-    fields["poolingType"] = "AVG" if mode.endswith("average") else mode.upper()
+    fields["poolingType"] = in_dl4j(POOLING_TYPES, mode.removeprefix("padded_"))
     fields["avgPoolIncludePadInDivisor"] = mode == "padded_average"
     shape, size, strides = layer.compute_output_shape(x.shape), layer.pool_size, layer.strides
     x = channels_first(x, getattr(layer, "data_format", -1))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from keras import layers
 
+from keras_prep.dl4j.describe.counterparts import OPERATIONS
 from keras_prep.dl4j.write import arithmetic
 from keras_prep.dl4j.write.builder import Builder
 from keras_prep.dl4j.write.flow import Flow, Refusal, java
@@ -14,12 +15,8 @@ from keras_prep.dl4j.write.layout import reshape
 from keras_prep.dl4j.write.masking import check_may_read_padding, filled, joined
 from keras_prep.dl4j.write.registry import exports
 
-_OPERATIONS = {
-    **{name: name for name in ("Add", "Subtract", "Average")},
-    "Multiply": "Product",
-    "Maximum": "Max",
-    "Minimum": "Max",
-}
+# By name, which the operators share with the layers. A minimum is a maximum of negated values.
+_OPERATIONS = {layer.__name__: word for word, layer in OPERATIONS.items()} | {"Minimum": "Max"}
 
 
 def with_joint_mask(out: Builder, layer: Any, y: Flow, inputs: list[Flow]) -> Flow:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from keras import layers
 
+from keras_prep.dl4j.describe.counterparts import MERGE_MODES, MERGES, OPERATIONS, in_dl4j
 from keras_prep.dl4j.layers.peephole_lstm_cell import PeepholeLSTMCell
 from keras_prep.dl4j.write import arithmetic
 from keras_prep.dl4j.write.activations import dl4j_activation
@@ -22,8 +23,6 @@ _CELLS = {
     PeepholeLSTMCell: "layers.GravesLSTM",
 }
 _LAYERS = (layers.LSTM, layers.SimpleRNN, layers.RNN)
-# Each merge mode in Bidirectional, and as the operation of a vertex.
-_MERGES = {"sum": ("ADD", "Add"), "mul": ("MUL", "Product"), "ave": ("AVERAGE", "Average")}
 
 
 def _cell(out: Builder, layer: Any, x: Flow) -> tuple[Json, dict[str, Any]]:
@@ -94,7 +93,7 @@ def bidirectional(out: Builder, layer: Any, x: Flow) -> Any:
     if halves[0].go_backwards and layer.return_sequences:
         check_may_read_padding(out, x)
     elif layer.return_sequences and mode and first == second:
-        name = _MERGES[mode][0] if mode in _MERGES else "CONCAT"
+        name = in_dl4j(MERGE_MODES, mode)
         config = java("layers.recurrent.Bidirectional", fwd=first, bwd=second, mode=name)
         weights = {f"forward_{key}": each for key, each in forward.items()}
         weights |= {f"backward_{key}": each for key, each in backward.items()}
@@ -107,6 +106,7 @@ def bidirectional(out: Builder, layer: Any, x: Flow) -> Any:
     both = [ahead, flipped(out, back) if layer.return_sequences else back]
     if mode is None:
         return tuple(replace(y, mask=mask) for y in both)
-    if mode in _MERGES:
-        return replace(arithmetic.combine(out, _MERGES[mode][1], both, "merge"), mask=mask)
-    return replace(arithmetic.concatenate(out, both, -1), mask=mask)
+    if mode == "concat":
+        return replace(arithmetic.concatenate(out, both, -1), mask=mask)
+    operation = in_dl4j(OPERATIONS, MERGES[mode])
+    return replace(arithmetic.combine(out, operation, both, "merge"), mask=mask)
