@@ -53,8 +53,6 @@ def _to_keras(arguments: argparse.Namespace, draft: Path) -> str:
         compile=arguments.compile,
         **given_facts(arguments),
     )
-    if model.compiled:  # Keras expects an optimizer's variables in the file, and warns otherwise.
-        model.optimizer.build(model.trainable_variables)
     model.save(draft)
     return f"{model.count_params():,} parameters"
 

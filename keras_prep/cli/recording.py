@@ -2,12 +2,12 @@
 
 import re
 import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from keras_prep.dl4j.read.archive import ZIP_FAULTS
 from keras_prep.dl4j.read.arrays import Array, JavaStream, read_array
 
 
@@ -35,14 +35,7 @@ def read_recording(path: Path) -> Recording:
             raise ValueError(f"It has mask_{min(stray)}, but no input_{min(stray)}.")
         if not any(np.isfinite(output).any() for output in outputs):
             raise ValueError("Its outputs hold no finite number to compare with.")
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        RuntimeError,
-        MemoryError,
-        ValueError,
-    ) as error:
+    except (*ZIP_FAULTS, RuntimeError, MemoryError, ValueError) as error:
         raise ValueError(f"{path} is not a usable recording. {error}") from error
     return Recording(inputs, arrays["mask"], outputs, version)
 

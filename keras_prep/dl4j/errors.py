@@ -1,7 +1,7 @@
 """What the loader and the writer raise and warn."""
 
 import reprlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -76,12 +76,19 @@ class TrainingWarning(UserWarning):
     """The network predicts the same in Keras and in DL4J, but will not train exactly the same."""
 
 
-def listed(notes: Mapping[str, Sequence[str]]) -> str:
+class Notes(dict[str, list[str]]):
     """The lines of a `TrainingWarning`: each difference, with the layers that it concerns."""
-    return "".join(
-        f"\n  {printable(text)}" + (f": {reprlib.repr(layers)[1:-1]}" if layers else "")
-        for text, layers in notes.items()
-    )
+
+    def add(self, text: str, layer: str | None) -> None:
+        layers = self.setdefault(text, [])
+        if layer is not None and layer not in layers:
+            layers.append(layer)
+
+    def __str__(self) -> str:
+        return "".join(
+            f"\n  {printable(text)}" + (f": {reprlib.repr(layers)[1:-1]}" if layers else "")
+            for text, layers in self.items()
+        )
 
 
 @contextmanager

@@ -64,10 +64,10 @@ def load_model(
         assembly.add_inputs(input_shape, masks)
         for vertex in network.vertices:
             assembly.add_vertex(vertex)
-        model, differences = assembly.finish(), None
+        model = assembly.finish()
         remember(model, assembly.conversion, archive)
         if compile:
-            model, differences = compile_model(model, assembly, archive)
+            model = compile_model(model, assembly, archive)
     if keras.backend.backend() == "torch":
         from keras_prep.dl4j.on_torch import speed_up
 
@@ -80,6 +80,6 @@ def load_model(
             "another order than DL4J's, and fit and evaluate need one label for each example.",
             stacklevel=2,
         )
-    if differences:
-        warnings.warn(differences, TrainingWarning, stacklevel=2)
+    if compile and (notes := assembly.conversion.notes):
+        warnings.warn(f"Training will differ from DL4J's:{notes}", TrainingWarning, stacklevel=2)
     return model

@@ -8,7 +8,7 @@ import warnings
 import keras
 from keras import tree
 
-from keras_prep.dl4j.errors import TrainingWarning, Unwritable, UnwritableError, listed
+from keras_prep.dl4j.errors import TrainingWarning, Unwritable, UnwritableError
 from keras_prep.dl4j.read.archive import CONFIGURATION, PARAMETERS
 from keras_prep.dl4j.write.archive import Format, Vector, write_archive
 from keras_prep.dl4j.write.builder import Builder, Scope
@@ -81,7 +81,7 @@ def save_model(model: keras.Model, path: str | os.PathLike[str]) -> str:
             stacklevel=2,
         )
     if out.notes:
-        warnings.warn(f"Training will differ in DL4J:{listed(out.notes)}", TrainingWarning, 2)
+        warnings.warn(f"Training will differ in DL4J:{out.notes}", TrainingWarning, 2)
     # ASCII, because Java reads the text in its platform's encoding.
     text = json.dumps(configuration, indent=2, ensure_ascii=True, allow_nan=False, default=float)
     entries: dict[str, bytes | Vector] = {

@@ -1,5 +1,6 @@
 """What the weightless layers share."""
 
+import math
 from typing import Any
 
 import keras
@@ -9,6 +10,15 @@ from keras_prep.typing import Shape, Tensor
 
 def shapes_of(tensors: Any) -> Any:
     return keras.tree.map_structure(lambda tensor: tuple(tensor.shape), tensors)
+
+
+def product(*sizes: Any) -> Any:
+    """The product of sizes, or None if one is unknown."""
+    return None if any(size is None for size in sizes) else math.prod(sizes)
+
+
+def sliced(x: Tensor, axis: int, start: Any, stop: Any = None, step: int | None = None) -> Tensor:
+    return x[(*[slice(None)] * axis, slice(start, stop, step))]
 
 
 class WeightlessLayer(keras.Layer):

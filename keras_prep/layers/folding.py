@@ -1,20 +1,15 @@
 """Folding time into the batch and back, in DL4J's order: row = step * batch + example."""
 
-import math
 from typing import Any
 
 import keras
 from keras import ops
 
 from keras_prep import masks
+from keras_prep.layers.base import product
 from keras_prep.layers.formatted import FormattedLayer
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import DATA_FORMATS, check_integer, check_rank, describe, differ
-
-
-def product(*sizes: Any) -> Any:
-    """The product of sizes, or None if one is unknown."""
-    return None if any(size is None for size in sizes) else math.prod(sizes)
 
 
 def fold_mask(mask: Tensor) -> Tensor:

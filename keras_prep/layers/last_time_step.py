@@ -5,7 +5,7 @@ from typing import Any
 from keras import ops
 
 from keras_prep import masks
-from keras_prep.layers.folding import product
+from keras_prep.layers.base import product
 from keras_prep.layers.formatted import FormattedLayer
 from keras_prep.rules.base import register
 from keras_prep.rules.mask_aware import MaskAware

@@ -4,7 +4,8 @@ from typing import Any
 
 from keras import ops
 
-from keras_prep.layers.folding import SequenceSide, fold_mask, product, transposed
+from keras_prep.layers.base import product
+from keras_prep.layers.folding import SequenceSide, fold_mask, transposed
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import check_rank

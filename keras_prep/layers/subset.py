@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from keras_prep.layers.base import sliced
 from keras_prep.layers.formatted import FormattedLayer
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
@@ -60,7 +61,7 @@ class Subset(FormattedLayer):
         return (*shape[:axis], self.last - self.from_ + 1, *shape[axis + 1 :])
 
     def _slice(self, x: Tensor, axis: int) -> Tensor:
-        return x[(slice(None),) * axis + (slice(self.from_, self.last + 1),)]
+        return sliced(x, axis, self.from_, self.last + 1)
 
     def call(self, inputs: Tensor, mask: Tensor = None) -> Tensor:
         axis = self._channel_axis(self.check_shapes(inputs))

@@ -145,9 +145,7 @@ class Assembly:
                 x = node.arrange(x, axis_order(x.rank, last))
                 if len(self._network.outputs) > 1:
                     x = self._name_output(name, x)
-                elif (
-                    x.tensor.name in inputs
-                ):  # a vertex that does nothing still needs its own output
+                elif x.tensor.name in inputs:  # a vertex that does nothing still needs an output
                     x = node.apply(keras.layers.Identity(), x)
             self.outputs.append(Output(vertices[name], x, scaling))
         outputs = [output.signal.tensor for output in self.outputs]

@@ -11,6 +11,7 @@ from keras_prep.dl4j.describe.config import Config
 from keras_prep.dl4j.describe.network import Network
 from keras_prep.dl4j.describe.parameters import Parameter
 from keras_prep.dl4j.describe.release import Release
+from keras_prep.dl4j.errors import Notes
 from keras_prep.dl4j.read.arrays import Array, Parameters
 from keras_prep.typing import Tensor
 
@@ -28,7 +29,7 @@ class Conversion:
     trained: dict[keras.Layer, "Part"] = field(default_factory=dict)
     slots: list["Slot"] = field(default_factory=list)  # the whole flat vector, front to back
     unplaced: list[tuple[Array, "Slot"]] = field(default_factory=list)  # taken, not yet in a layer
-    notes: dict[str, list[str]] = field(default_factory=dict)
+    notes: Notes = field(default_factory=Notes)
     transposed: dict[tuple[Any, ...], Tensor] = field(default_factory=dict)
     layers: dict[str, keras.Layer] = field(default_factory=dict)  # by name
     time_in_batch: set[str] = field(default_factory=set)  # the names of such tensors
@@ -36,9 +37,7 @@ class Conversion:
 
     def note(self, text: str, layer: str | None = None) -> None:
         """Record a training setting that does not carry over."""
-        layers = self.notes.setdefault(text, [])
-        if layer is not None and layer not in layers:
-            layers.append(layer)
+        self.notes.add(text, layer)
 
 
 @dataclass(frozen=True)

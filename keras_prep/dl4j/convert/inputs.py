@@ -9,7 +9,7 @@ from typing import Any
 import keras
 
 from keras_prep.dl4j.convert.node import Node
-from keras_prep.dl4j.convert.signal import Signal, axis_order
+from keras_prep.dl4j.convert.signal import Signal, axis_order, time_position
 from keras_prep.dl4j.convert.takes import InputLayout
 from keras_prep.dl4j.describe.quirks import Quirk
 from keras_prep.dl4j.errors import MissingFactError
@@ -115,11 +115,8 @@ def add_image_mask_input(node: Node, x: Signal) -> tuple[Signal, Tensor]:
 
 def add_mask_input(node: Node, x: Signal, layout: InputLayout | None) -> tuple[Signal, Tensor]:
     """Give a sequence a (batch, time) mask input. Any other input gets None."""
-    if x.rank == 3:
-        axis = x.axes.index(1 if x.channel_axis == 2 else 2)
-    elif x.rank == 2 and layout is not None and layout.token_ids:
-        axis = 1
-    else:
+    axis = 1 if x.rank == 2 and layout is not None and layout.token_ids else time_position(x)
+    if axis is None:
         return x, None
     mask = keras.Input((x.tensor.shape[axis],), name=node.conversion.names.claim(node.name, "mask"))
     return replace(x, mask=node.call(GivenMask(axis), [mask, x.tensor], "step_mask")), mask

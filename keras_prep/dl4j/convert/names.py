@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 
 class Names:
@@ -34,12 +34,18 @@ class Names:
         return self.fresh(own if role is None else f"{own}_{_portable(role)}")
 
     def fresh(self, base: str) -> str:
-        name, number = base, 1
-        while name in self._taken:
-            number += 1
-            name = f"{base}_{number}"
+        name = unused_name(base, self._taken)
         self._taken.add(name)
         return name
+
+
+def unused_name(base: str, *taken: Container[str]) -> str:
+    """`base`, or else the first of `base_2`, `base_3`, ... that is free."""
+    name, number = base, 1
+    while any(name in names for names in taken):
+        number += 1
+        name = f"{base}_{number}"
+    return name
 
 
 def _portable(name: str) -> str:

@@ -50,6 +50,11 @@ class Signal:
         return replace(self, mask=mask)
 
 
+def time_position(x: Signal) -> int | None:
+    """The tensor's time axis, if it is a sequence."""
+    return x.axes.index(1 if x.channel_axis == 2 else 2) if x.rank == 3 else None
+
+
 def axis_order(rank: int, last: int | None) -> tuple[int, ...]:
     """The axes in order, but for `last`."""
     return tuple(sorted(range(rank), key=lambda axis: axis == last))

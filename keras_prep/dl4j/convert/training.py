@@ -1,4 +1,4 @@
-"""Compiling a loaded model, and saying what did not carry over."""
+"""Compiling a loaded model."""
 
 from typing import Any
 
@@ -8,8 +8,8 @@ from keras_prep.dl4j.convert.assemble import Assembly
 from keras_prep.dl4j.convert.differences import note_differences, note_window_differences
 from keras_prep.dl4j.convert.losses import keras_loss
 from keras_prep.dl4j.convert.optimizers import keras_optimizer, resume
-from keras_prep.dl4j.convert.signal import Signal
-from keras_prep.dl4j.errors import MissingFactError, listed
+from keras_prep.dl4j.convert.signal import time_position
+from keras_prep.dl4j.errors import MissingFactError
 from keras_prep.dl4j.layers.class_centres import ClassCentres
 from keras_prep.dl4j.read.archive import JAVA_UPDATER, Archive
 from keras_prep.dl4j.training.model import DL4JModel
@@ -17,10 +17,8 @@ from keras_prep.dl4j.training.summing_model import SummingModel
 from keras_prep.dl4j.training.windows import Windows
 
 
-def compile_model(
-    model: keras.Model, assembly: Assembly, archive: Archive
-) -> tuple[keras.Model, str | None]:
-    """The model, compiled if an output has a loss, and the text of a warning if one is due."""
+def compile_model(model: keras.Model, assembly: Assembly, archive: Archive) -> keras.Model:
+    """The model, compiled if an output has a loss. What will differ goes into the notes."""
     conversion = assembly.conversion
     try:
         losses = [keras_loss(conversion, output) for output in assembly.outputs]
@@ -34,8 +32,7 @@ def compile_model(
     except ValueError as error:
         advice = "Pass compile=False to load the network without its training settings."
         raise ValueError(f"{error} {advice}") from error
-    lines = listed(conversion.notes)
-    return model, f"Training will differ from DL4J's:{lines}" if lines else None
+    return model
 
 
 def _compiled(model: keras.Model, assembly: Assembly, archive: Archive, loss: Any) -> keras.Model:
@@ -71,9 +68,9 @@ def _windows(model: keras.Model, assembly: Assembly) -> Windows | None:
     settings = conversion.network.settings
     if settings.text("backpropType", "Standard") == "Standard":
         return None
-    data = [_time_axis(x) for x in assembly.given]
+    data = [time_position(x) for x in assembly.given]
     masks = [1] * (len(model.inputs) - len(data))
-    outputs = [_time_axis(output.signal) for output in assembly.outputs]
+    outputs = [time_position(output.signal) for output in assembly.outputs]
     if outputs != [None] * len(outputs) and data == [None]:
         data = [1] if len(model.inputs[0].shape) == 2 else data  # token ids
     both_ways = {"Bidirectional", "GravesBidirectionalLSTM"} & conversion.network.kinds
@@ -85,10 +82,6 @@ def _windows(model: keras.Model, assembly: Assembly) -> Windows | None:
     restarted = any(part.java_class != part.kind for part in conversion.network.parts())
     note_window_differences(conversion, restarted)
     return Windows(length, data + masks, outputs, restarted)
-
-
-def _time_axis(x: Signal) -> int | None:
-    return x.axes.index(1 if x.channel_axis == 2 else 2) if x.rank == 3 else None
 
 
 def _centres(assembly: Assembly) -> dict[str, int]:

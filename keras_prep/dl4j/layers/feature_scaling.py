@@ -50,11 +50,9 @@ class FeatureScaling(keras.Layer):
             ops.reshape(ops.array(values, self.variable_dtype), shape)
             for values in (self.centre, self.scale)
         )
-        return (
-            (x - self.offset) / scale + centre
-            if self.invert
-            else (x - centre) * scale + self.offset
-        )
+        if self.invert:
+            return (x - self.offset) / scale + centre
+        return (x - centre) * scale + self.offset
 
     def compute_output_spec(self, inputs: Tensor) -> Tensor:
         return keras.KerasTensor(inputs.shape, self.variable_dtype)

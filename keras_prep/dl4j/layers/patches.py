@@ -6,7 +6,7 @@ from typing import Any
 
 from keras import ops
 
-from keras_prep.layers.base import WeightlessLayer
+from keras_prep.layers.base import WeightlessLayer, sliced
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import describe
@@ -39,10 +39,9 @@ class Patches(WeightlessLayer):
 
     def call(self, inputs: Tensor) -> Tensor:
         x = inputs
-        for axis, size in enumerate(self.window):
-            stride, before = self.strides[axis], (slice(None),) * (axis + 1)
+        for axis, (size, stride) in enumerate(zip(self.window, self.strides, strict=True)):
             reach = (self.counts[axis] - 1) * stride + 1
-            x = ops.stack([x[(*before, slice(i, i + reach, stride))] for i in range(size)], -1)
+            x = ops.stack([sliced(x, axis + 1, i, i + reach, stride) for i in range(size)], -1)
         x = ops.swapaxes(x, 1, 2) if self.by_column else x
         return ops.reshape(x, (-1, *self.check_shapes(inputs)[1:]))
 

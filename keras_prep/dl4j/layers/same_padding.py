@@ -5,7 +5,8 @@ from typing import Any
 
 from keras import ops
 
-from keras_prep.layers.base import WeightlessLayer
+from keras_prep.kernels import larger
+from keras_prep.layers.base import WeightlessLayer, sliced
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
 
@@ -45,8 +46,7 @@ def same_padding(size: Any, window: int, stride: int) -> tuple[Any, Any]:
     """The padding before and after an axis. `size` is an integer or a tensor."""
     if stride == 1:
         size = 1  # makes no difference, and keeps the result an integer
-    total = window - 1 - (size - 1) % stride
-    total = max(total, 0) if isinstance(total, int) else ops.maximum(total, 0)
+    total = larger(window - 1 - (size - 1) % stride, 0)
     return total // 2, total - total // 2
 
 
@@ -54,12 +54,9 @@ def skip_slack(x: Tensor, window: Sequence[int], strides: Sequence[int]) -> Tens
     """Where a stride leaves cells over, Keras starts at the edge. DL4J centres its windows."""
     for axis, (extent, stride) in enumerate(zip(window, strides, strict=True), 1):
         if stride > extent + 1:
-            x = x[
-                (slice(None),) * axis + (slice(_skipped(ops.shape(x)[axis], extent, stride), None),)
-            ]
+            x = sliced(x, axis, _skipped(ops.shape(x)[axis], extent, stride))
     return x
 
 
 def _skipped(size: Any, window: int, stride: int) -> Any:
-    slack = (size - 1) % stride + 1 - window
-    return (max(slack, 0) if isinstance(slack, int) else ops.maximum(slack, 0)) // 2
+    return larger((size - 1) % stride + 1 - window, 0) // 2

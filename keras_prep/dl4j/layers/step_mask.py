@@ -1,10 +1,10 @@
 """The `StepMask` layer."""
 
-import math
 from typing import Any
 
 from keras import ops
 
+from keras_prep import sentinel
 from keras_prep.layers.base import WeightlessLayer
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
@@ -35,5 +35,4 @@ class StepMask(WeightlessLayer):
         return (*input_shape[:-1], 1)
 
     def get_config(self) -> dict[str, Any]:
-        value = self.mask_value  # JSON has no NaN or infinity
-        return {**super().get_config(), "mask_value": value if math.isfinite(value) else str(value)}
+        return {**super().get_config(), "mask_value": sentinel.to_json(self.mask_value)}

@@ -8,7 +8,7 @@ from typing import Any
 from keras import ops
 
 from keras_prep.dl4j.layers.same_padding import same_padding, skip_slack
-from keras_prep.layers.base import WeightlessLayer
+from keras_prep.layers.base import WeightlessLayer, sliced
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import describe
@@ -70,7 +70,7 @@ class WindowPooling(WeightlessLayer):
         for axis, stride in enumerate(self.strides):
             reach = self._extent(axis) - 1
             cells = [
-                x[(slice(None),) * (axis + 1) + (slice(start, start - reach or None, stride),)]
+                sliced(x, axis + 1, start, start - reach or None, stride)
                 for start in range(0, reach + 1, self.dilation_rate[axis])
             ]
             x = functools.reduce(combine, cells)

@@ -26,7 +26,7 @@ PARAMETERS, NO_PARAMETERS = "coefficients.bin", "noParams.marker"
 UPDATER_STATE, JAVA_UPDATER = "updaterState.bin", "updater.bin"
 
 _LEARNED = (PARAMETERS, UPDATER_STATE, JAVA_UPDATER)
-_ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
+ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
 _OTHER_FORMATS = {
     "model.weights.h5": "This is a Keras file; open it with keras.saving.load_model.",
     "samediff.fb": f"This file holds {SAME_DIFF}.",
@@ -104,7 +104,7 @@ class Archive:
                     stream = self._open(name, room)
                     room -= stream.remaining
                     found[name] = stream.read(stream.remaining)
-                except (ValueError, OSError, *_ZIP_FAULTS):
+                except (ValueError, OSError, *ZIP_FAULTS):
                     lost.append(name)
         return found, lost
 
@@ -151,7 +151,7 @@ def open_archive(source: Source) -> Iterator[Archive]:
                     ) from None
                 raise zipfile.BadZipFile(error) from None
             yield Archive(zipped, stack)
-    except _ZIP_FAULTS as error:
+    except ZIP_FAULTS as error:
         raise ValueError(
             f"Not a DL4J model: it is no zip archive, or a truncated or damaged one ({error})."
         ) from None

@@ -65,8 +65,8 @@ def per_channel(
         y = per_channel(out, config, reshape(out, x, (*x.shape[1:], 1)), axis % 3, weights, frozen)
         return reshape(out, y, x.shape[1:])
     if x.rank == 3 and axis % 3 == 1:
-        y = per_channel(out, config, x.transposed((0, 2, 1)), 2, weights, frozen)
-        return y.transposed((0, 2, 1))
+        y = per_channel(out, config, x.swapped(1, 2), 2, weights, frozen)
+        return y.swapped(1, 2)
     if x.rank == 3:
         return unfold(out, per_channel(out, config, fold(out, x), 1, weights, frozen), x.shape[1])
     if frozen and out.needs_gradient(x):  # DL4J throws on the gradient of a frozen one

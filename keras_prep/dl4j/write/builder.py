@@ -6,6 +6,8 @@ from typing import Any
 
 import keras
 
+from keras_prep.dl4j.convert.names import unused_name
+from keras_prep.dl4j.errors import Notes
 from keras_prep.dl4j.write.flow import Flow, Json, Refusal, java, kind_of
 from keras_prep.typing import Shape
 
@@ -46,16 +48,14 @@ class Builder:
     def __init__(self) -> None:
         self.inputs: dict[str, Flow] = {}
         self.vertices: dict[str, Vertex] = {}
-        self.notes: dict[str, list[str]] = {}
+        self.notes = Notes()
         self.gap_sensitive: list[str] = []  # the layers that need the real steps side by side
         self.scope = Scope()
         self._made: dict[Any, Any] = {}
 
     def note(self, text: str) -> None:
         """Record a training setting of the current layer that does not carry over."""
-        names = self.notes.setdefault(text, [])
-        if self.scope.name not in ("", *names):
-            names.append(self.scope.name)
+        self.notes.add(text, self.scope.name or None)
 
     def once(self, key: Any, make: Callable[[], Any]) -> Any:
         if key not in self._made:
@@ -112,11 +112,8 @@ class Builder:
                 raise Refusal(x.obstacle)
         trains = (vertex.weights and not vertex.frozen) or "idropout" in vertex.config
         vertex.needs_gradient = trains or any(map(self.needs_gradient, inputs))
-        name = base = self.scope.name if role is None else f"{self.scope.name}_{role}"
-        number = 1
-        while name in self.vertices or name in self.inputs:
-            number += 1
-            name = f"{base}_{number}"
+        base = self.scope.name if role is None else f"{self.scope.name}_{role}"
+        name = unused_name(base, self.vertices, self.inputs)
         self.vertices[name], first = vertex, inputs[0]
         shape = tuple(shape or first.shape)
         axes = first.axes if len(shape) == first.rank else tuple(range(len(shape)))

@@ -64,6 +64,11 @@ class Flow:
         shape = tuple(self.shape[axis] for axis in order)
         return self.then(shape=shape, axes=[order.index(axis) for axis in self.axes])
 
+    def swapped(self, first: int, second: int) -> "Flow":
+        order = list(range(self.rank))
+        order[first], order[second] = order[second], order[first]
+        return self.transposed(order)
+
 
 @dataclass(frozen=True, eq=False)
 class Mask:

@@ -4,11 +4,11 @@ Inside the network, channels come first. DL4J's other formats are missing from s
 where the formats of two layers differ, it transposes between them on its own.
 """
 
-import math
 from collections.abc import Sequence
 
 from keras_prep.dl4j.write.builder import Builder
 from keras_prep.dl4j.write.flow import Flow, Refusal, java
+from keras_prep.layers.base import product
 from keras_prep.typing import Shape
 
 IMPORTED = "org.deeplearning4j.preprocessors"
@@ -31,14 +31,11 @@ def arrange(x: Flow, axes: Sequence[int] | None = None) -> Flow:
 
 def channels_first(x: Flow, channels: int | str = -1) -> Flow:
     """Put the channels on axis 1. They are given as a Keras axis or `data_format`."""
-    axis = (
-        {"channels_first": 1, "channels_last": -1}[channels]
-        if isinstance(channels, str)
-        else channels
-    )
-    if not axis % x.rank:
+    if isinstance(channels, str):
+        channels = 1 if channels == "channels_first" else -1
+    if not (axis := channels % x.rank):
         raise Refusal("it works along the batch axis")
-    return arrange(x, (0, axis % x.rank, *(i for i in range(1, x.rank) if i != axis % x.rank)))
+    return arrange(x, (0, axis, *(i for i in range(1, x.rank) if i != axis)))
 
 
 def reshape(out: Builder, x: Flow, sizes: Shape) -> Flow:
@@ -56,9 +53,7 @@ def reshape(out: Builder, x: Flow, sizes: Shape) -> Flow:
 
 def flatten(out: Builder, x: Flow, keep: int = 0) -> Flow:
     """Join the axes of each example after the first `keep`."""
-    joined = x.shape[1 + keep :]
-    size = None if None in joined else math.prod(size or 0 for size in joined)
-    return reshape(out, x, (*x.shape[1 : 1 + keep], size))
+    return reshape(out, x, (*x.shape[1 : 1 + keep], product(*x.shape[1 + keep :])))
 
 
 def fold(out: Builder, x: Flow) -> Flow:

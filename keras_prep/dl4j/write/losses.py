@@ -1,6 +1,5 @@
 """The layer that ends each output. DL4J trains a network only through one that has a loss."""
 
-import math
 from typing import Any
 
 import keras
@@ -14,6 +13,7 @@ from keras_prep.dl4j.write.layout import arrange
 from keras_prep.dl4j.write.masking import check_may_read_padding
 from keras_prep.internals.layers import is_stock
 from keras_prep.internals.training import compile_arguments
+from keras_prep.layers.base import product
 
 # The key in `KINDS` of each stock loss, and how Keras reduces its terms over the features.
 _STOCK = {
@@ -102,7 +102,7 @@ def _loss(out: Builder, y: Flow, loss: Any, weight: float, axis: int) -> Json | 
             return None
         # DL4J sums over steps and pixels, where Keras averages.
         sizes = [*positions, *([] if reduce is KINDS[kind][1] else [width])]
-        factor = None if None in sizes else weight / math.prod(size or 0 for size in sizes)
+        factor = None if None in sizes else weight / product(*sizes)
     if y.rank > 3 and kind == "SparseMCXENT":
         return None
     if y.mask:

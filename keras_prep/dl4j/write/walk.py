@@ -143,7 +143,7 @@ class Walk:
         own = [each.mask_value for each in inner if isinstance(each, keras.layers.Masking)]
 
         def time_second(x: Flow) -> Flow:
-            return replace(x.transposed((0, 2, 1)), mask=x.mask) if first and x.rank == 3 else x
+            return replace(x.swapped(1, 2), mask=x.mask) if first and x.rank == 3 else x
 
         def masked(x: Flow) -> Flow:
             if x is not sequences[0]:

@@ -1,6 +1,6 @@
-"""The converters of DL4J's own classes. Importing a module registers those in it."""
+"""The converters of DL4J's own classes."""
 
-from keras_prep.dl4j.convert.converters import (
+from keras_prep.dl4j.convert.converters import (  # noqa: F401 - registers them
     attention,
     capsules,
     convolution,
@@ -14,18 +14,3 @@ from keras_prep.dl4j.convert.converters import (
     vertices,
     wrappers,
 )
-
-__all__ = [
-    "attention",
-    "capsules",
-    "convolution",
-    "dense",
-    "detection",
-    "normalization",
-    "pooling",
-    "preprocessors",
-    "recurrent",
-    "resizing",
-    "vertices",
-    "wrappers",
-]

@@ -37,10 +37,8 @@ def _priors(config: Config) -> list[list[float]]:
 @built_in("OCNNOutputLayer")
 def one_class(node: Node, x: Signal) -> Signal:
     """two `Dense` layers"""
-    x, weights = (
-        node.dropout(node.channels_last(x, 2, 1, node.config.size("nin"))),
-        node.parameters(),
-    )
+    x = node.dropout(node.channels_last(x, 2, 1, node.config.size("nin")))
+    weights = node.parameters()
     x = affine(node, x, [weights["hidden_kernel"]], node.activation(), "hidden")
     x = affine(node, node.keep(x, {"radius": weights["radius"]}), [weights["kernel"]], None)
     return Signal.of(node.call(keras.layers.Reshape(()), x.tensor, "scores"))

@@ -100,7 +100,7 @@ def get_item(out: Builder, operation: Any, x: Flow, *key: Any) -> Flow:
         raise Refusal("it works along the batch axis")
     for axis in reversed(range(1, x.rank)):
         if keys[axis] == -1 and x.rank == 3:
-            x = final_step(out, x if axis == 1 else x.transposed((0, 2, 1)))
+            x = final_step(out, x if axis == 1 else x.swapped(1, 2))
         elif keys[axis] != whole:
             x = _cut(out, x, axis, keys[axis])
     return x.then()

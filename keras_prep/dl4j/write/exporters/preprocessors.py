@@ -21,7 +21,7 @@ def _time_second(layer: Any, x: Flow) -> Flow:
         return x
     if x.mask and x.mask.mirror_of:
         raise Refusal(masking.MIRRORED)
-    return replace(x.transposed((0, 2, 1)), mask=x.mask)
+    return replace(x.swapped(1, 2), mask=x.mask)
 
 
 def _cleared(out: Builder, layer: Any, x: Flow) -> Flow:
@@ -117,13 +117,11 @@ def duplicate_scalar_to_shape(out: Builder, layer: Any, t: Flow, *reference: Flo
 
 @exports(ours.ConcatZeros, masks="own")
 def concat_zeros(out: Builder, layer: Any, x: Flow) -> Flow:
-    order = list(range(x.rank))
-    if layer.data_format == "channels_first":
-        order[1], order[-1] = order[-1], order[1]
-    y = _cleared(out, layer, x).transposed(order)
+    axis = 1 if layer.data_format == "channels_first" else -1
+    y = _cleared(out, layer, x).swapped(axis, -1)
     width = y.shape[-1] or 0
     y = arithmetic.project(out, y, {"kernel": np.eye(width, width + layer.nrof_zeros)}, True)
-    return replace(y.transposed(order), mask=x.mask)
+    return replace(y.swapped(axis, -1), mask=x.mask)
 
 
 @exports(ours.Subset, masks="own")

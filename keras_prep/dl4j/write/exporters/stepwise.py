@@ -113,9 +113,7 @@ def softmax_along(out: Builder, x: Flow, axis: Any) -> Flow:
     axis = _along(out, x, axis)
     if axis == x.rank - 1:
         return activate(out, x, SOFTMAX, None)
-    order = list(range(x.rank))
-    order[axis], order[-1] = x.rank - 1, axis
-    return activate(out, x.transposed(order), SOFTMAX, None).transposed(order)
+    return activate(out, x.swapped(axis, -1), SOFTMAX, None).swapped(axis, -1)
 
 
 @exports(layers.PReLU, masks="kept")
