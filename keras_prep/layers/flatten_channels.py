@@ -5,15 +5,14 @@ from typing import Any
 
 from keras import ops
 
-from keras_prep import masks
 from keras_prep.internals.attachments import detach_mask
-from keras_prep.layers.base import WeightlessLayer
+from keras_prep.layers.base import product
+from keras_prep.layers.formatted import FormattedLayer
 from keras_prep.rules.base import register
 from keras_prep.rules.mask_aware import FlattensInPlace
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import (
-    check_data_format,
     check_integer,
     check_rank,
     check_size,
@@ -24,7 +23,7 @@ from keras_prep.validation import (
 
 
 @serializable
-class FlattenChannels(WeightlessLayer):
+class FlattenChannels(FormattedLayer):
     """Joins channels end to end, channel 0 first, whatever the input's layout.
 
     The counterpart of dllib's `FlattenLayer`. The result is in the order that a Dense kernel from
@@ -65,14 +64,13 @@ class FlattenChannels(WeightlessLayer):
         data_format: str = "channels_first",
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(data_format, **kwargs)
         if num_channels is not None:
             num_channels = check_integer(self, "num_channels", num_channels)
         if feature_size is not None:
             feature_size = check_integer(self, "feature_size", feature_size)
         self.num_channels = num_channels
         self.feature_size = feature_size
-        self.data_format = check_data_format(self, data_format)
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Tensor:
         if isinstance(inputs, list | tuple) and not inputs:  # Keras would fail before `build`.
@@ -94,11 +92,10 @@ class FlattenChannels(WeightlessLayer):
         else:
             batch, *others = check_rank(self, input_shape, 3, or_more=True)
             channels = others.pop(0 if self.data_format == "channels_first" else -1)  # type: ignore[assignment]
-            size = None if None in others else math.prod(others)  # type: ignore[arg-type]
+            size = product(*others)
         check_size(self, "num_channels", self.num_channels, channels)
         check_size(self, "feature_size", self.feature_size, size)
-        channels, size = self.num_channels or channels, self.feature_size or size
-        return (batch, None if channels is None or size is None else channels * size)
+        return (batch, product(self.num_channels or channels, self.feature_size or size))
 
     def call(self, inputs: Any, mask: Any = None) -> Tensor:
         _, width = self.check_shapes(inputs)
@@ -113,9 +110,7 @@ class FlattenChannels(WeightlessLayer):
         return ops.reshape(inputs, (batch, math.prod(others) if width is None else width))
 
     def _cleared(self, x: Tensor, mask: Tensor) -> Tensor:
-        axis = masks.time_axis(self.data_format, len(x.shape))
-        mask = masks.as_mask(self, mask, x.shape, axis)
-        return x if mask is None else masks.clear(x, mask, axis)
+        return self._clear(x, self._as_mask(mask, x))
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> None:
         return None
@@ -125,7 +120,6 @@ class FlattenChannels(WeightlessLayer):
             **super().get_config(),
             "num_channels": self.num_channels,
             "feature_size": self.feature_size,
-            "data_format": self.data_format,
         }
 
 

@@ -4,14 +4,13 @@ from typing import Any
 
 from keras import ops
 
-from keras_prep import masks
-from keras_prep.layers.base import WeightlessLayer
+from keras_prep.layers.base import product
+from keras_prep.layers.formatted import FormattedLayer
 from keras_prep.rules.base import register
 from keras_prep.rules.mask_aware import FlattensInPlace
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import (
-    check_data_format,
     check_integer,
     check_rank,
     check_size,
@@ -20,7 +19,7 @@ from keras_prep.validation import (
 
 
 @serializable
-class FlattenRnn(WeightlessLayer):
+class FlattenRnn(FormattedLayer):
     """Flattens each sequence as it lies, with zeros in place of masked steps.
 
     The counterpart of DL4J's `KerasFlattenRnnPreprocessor`. Unlike `keras.layers.Flatten`, it
@@ -61,13 +60,12 @@ class FlattenRnn(WeightlessLayer):
         data_format: str = "channels_last",
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(data_format, **kwargs)
         if ts_length is not None:
             ts_length = abs(ts_length) if is_integer(ts_length) else ts_length
             ts_length = check_integer(self, "ts_length", ts_length)
         self.depth = None if depth is None else check_integer(self, "depth", depth)
         self.ts_length = ts_length
-        self.data_format = check_data_format(self, data_format)
 
     def compute_output_shape(self, input_shape: Any) -> Shape:
         batch, steps, depth = check_rank(self, input_shape, 3)
@@ -75,15 +73,11 @@ class FlattenRnn(WeightlessLayer):
             steps, depth = depth, steps
         check_size(self, "depth", self.depth, depth)
         check_size(self, "ts_length", self.ts_length, steps)
-        steps, depth = self.ts_length or steps, self.depth or depth
-        return (batch, None if steps is None or depth is None else steps * depth)
+        return (batch, product(self.ts_length or steps, self.depth or depth))
 
     def call(self, inputs: Tensor, mask: Tensor = None) -> Tensor:
         _, width = self.check_shapes(inputs)
-        axis = masks.time_axis(self.data_format, 3)
-        mask = masks.as_mask(self, mask, inputs.shape, axis)
-        if mask is not None:
-            inputs = masks.clear(inputs, mask, axis)
+        inputs = self._clear(inputs, self._as_mask(mask, inputs))
         batch, rows, columns = ops.shape(inputs)
         return ops.reshape(inputs, (batch, rows * columns if width is None else width))
 
@@ -91,12 +85,7 @@ class FlattenRnn(WeightlessLayer):
         return None
 
     def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "depth": self.depth,
-            "ts_length": self.ts_length,
-            "data_format": self.data_format,
-        }
+        return {**super().get_config(), "depth": self.depth, "ts_length": self.ts_length}
 
 
 register(FlattenRnn)(FlattensInPlace)

@@ -78,8 +78,5 @@ class L2Distance(EuclideanLayer):
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Tensor:
         pair = self._masks_of(inputs, previous_mask)
-        return (
-            masks.both(*pair)
-            if all(mask is None or len(mask.shape) == 1 for mask in pair)
-            else None
-        )
+        has_steps = any(mask is not None and len(mask.shape) > 1 for mask in pair)
+        return None if has_steps else masks.both(*pair)

@@ -6,17 +6,21 @@ import numpy as np
 from keras import ops, tree
 
 from keras_prep import masks
-from keras_prep.layers.base import WeightlessLayer
+from keras_prep.layers.formatted import FormattedLayer
 from keras_prep.padded.tensor import unless_all_true
 from keras_prep.rules.base import Rule, register
 from keras_prep.rules.indexing import reversed_in_time
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
-from keras_prep.validation import check_data_format, check_rank, describe, is_shape_list
+from keras_prep.validation import (
+    check_rank,
+    describe,
+    is_shape_list,
+)
 
 
 @serializable
-class ReverseTimeSeries(WeightlessLayer):
+class ReverseTimeSeries(FormattedLayer):
     """Reverses the real steps of each sequence, leaving the padding where it is.
 
     The counterpart of DL4J's `ReverseTimeSeriesVertex`.
@@ -50,14 +54,13 @@ class ReverseTimeSeries(WeightlessLayer):
     def __init__(
         self, use_mask: bool = True, data_format: str = "channels_last", **kwargs: Any
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(data_format, **kwargs)
         if not isinstance(use_mask, int | np.bool_):
             raise ValueError(
                 f"{describe(self)}: `use_mask` must be True or False. Received: "
                 f"use_mask={use_mask!r}. Pass a layout by keyword, as `data_format=`."
             )
         self.use_mask = bool(use_mask)
-        self.data_format = check_data_format(self, data_format)
 
     def compute_output_shape(self, input_shape: Any) -> Shape:
         if is_shape_list(input_shape):
@@ -75,17 +78,13 @@ class ReverseTimeSeries(WeightlessLayer):
             if isinstance(mask, list | tuple) and not isinstance(mask[0], list | tuple):
                 # Ignoring the sequence's own mask would reverse its padding into the data.
                 mask = mask[0] if mask[1] is None else mask[1]
-        axis = masks.time_axis(self.data_format, len(inputs.shape))
-        return inputs, masks.as_mask(self, mask, inputs.shape, axis)
+        return inputs, self._as_mask(mask, inputs)
 
     def call(self, inputs: Any, mask: Any = None) -> Tensor:
         self.check_shapes(inputs)
         x, mask = self._sequence_and_mask(inputs, mask)
-        axis = masks.time_axis(self.data_format, len(x.shape))
-        if mask is None:
-            return ops.flip(x, axis=axis)
-        if not self.use_mask:
-            return ops.flip(masks.clear(x, mask, axis), axis=axis)
+        if mask is None or not self.use_mask:
+            return ops.flip(self._clear(x, mask), axis=self._time_axis(x.shape))
         x = masks.reverse(masks.time_second(x, self.data_format), mask)
         return masks.time_back(x, self.data_format)
 
@@ -94,7 +93,7 @@ class ReverseTimeSeries(WeightlessLayer):
         return mask if mask is None or self.use_mask else ops.flip(mask, axis=1)
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "use_mask": self.use_mask, "data_format": self.data_format}
+        return {**super().get_config(), "use_mask": self.use_mask}
 
 
 @register(ReverseTimeSeries)
