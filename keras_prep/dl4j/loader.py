@@ -4,6 +4,7 @@ import warnings
 
 import keras
 
+from keras_prep.dl4j.backend import speed_up
 from keras_prep.dl4j.convert.assemble import Assembly, find_unsupported
 from keras_prep.dl4j.convert.inputs import InputShape
 from keras_prep.dl4j.convert.training import compile_model
@@ -68,10 +69,7 @@ def load_model(
         remember(model, assembly.conversion, archive)
         if compile:
             model = compile_model(model, assembly, archive)
-    if keras.backend.backend() == "torch":
-        from keras_prep.dl4j.on_torch import speed_up
-
-        speed_up(model)
+    speed_up(model)
     folded = assembly.conversion.time_in_batch
     if names := [out.vertex.name for out in assembly.outputs if out.signal.tensor.name in folded]:
         warnings.warn(

@@ -20,6 +20,15 @@ CALLS_BEFORE_RECORDING = 10  # which takes as long as some dozens of calls
 MAX_SHAPES = 8
 
 _READING = ("__array__", "__bool__", "__float__", "__index__", "__int__", "item", "numpy", "tolist")
+_METHODS = {
+    keras.activations.sigmoid: operator.methodcaller("sigmoid"),
+    keras.activations.tanh: operator.methodcaller("tanh"),
+}
+
+
+def quickest_form(activation: Any) -> Any:
+    """Keras's functions take several times as long as the tensor's own methods."""
+    return _METHODS.get(activation, activation)
 
 
 class _NoReading(torch.overrides.TorchFunctionMode):

@@ -12,11 +12,7 @@ from keras_prep.rules.base import Rule, register
 from keras_prep.rules.indexing import reversed_in_time
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
-from keras_prep.validation import (
-    check_rank,
-    describe,
-    is_shape_list,
-)
+from keras_prep.validation import check_rank, describe, is_shape_list
 
 
 @serializable

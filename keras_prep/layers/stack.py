@@ -10,13 +10,7 @@ from keras_prep.kernels import larger
 from keras_prep.layers.formatted import FormattedLayer, all_real, append_zeros
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
-from keras_prep.validation import (
-    check_rank,
-    describe,
-    differ,
-    is_integer,
-    is_shape_list,
-)
+from keras_prep.validation import check_rank, describe, differ, is_integer, is_shape_list
 
 
 @serializable

@@ -1,21 +1,14 @@
 """The `PeepholeLSTMCell` cell."""
 
-import operator
 from typing import Any
 
 import keras
 
+from keras_prep.dl4j.backend import quickest_form
 from keras_prep.dl4j.layers.direct_cell import DirectCell
 from keras_prep.serialization import serializable
 from keras_prep.typing import Shape, Tensor
 from keras_prep.validation import check_no_dropout
-
-# On torch, Keras's functions take several times as long as the tensor's own methods.
-_METHODS: dict[Any, Any] = {
-    getattr(keras.activations, name): operator.methodcaller(name)
-    for name in ("sigmoid", "tanh")
-    if keras.backend.backend() == "torch"
-}
 
 
 @serializable
@@ -47,8 +40,7 @@ class PeepholeLSTMCell(DirectCell, keras.layers.LSTMCell):
         total = inputs @ self.kernel.value + output @ self.recurrent_kernel.value
         if self.use_bias:
             total = total + self.bias.value
-        gate = _METHODS.get(self.recurrent_activation) or self.recurrent_activation
-        squash = _METHODS.get(self.activation) or self.activation
+        gate, squash = quickest_form(self.recurrent_activation), quickest_form(self.activation)
         units, peepholes = self.units, self.peephole_kernel.value
         write = gate(total[:, :units] + state * peepholes[0])
         keep = gate(total[:, units : 2 * units] + state * peepholes[1])

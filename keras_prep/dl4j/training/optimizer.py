@@ -10,6 +10,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_prep.dl4j.backend import ABS_SLOPE_AT_ZERO
 from keras_prep.dl4j.describe.parameters import Parameter
 from keras_prep.dl4j.layers.schedule import DL4JSchedule
 from keras_prep.dl4j.training.bypass import BypassWatch
@@ -212,9 +213,7 @@ class DL4JOptimizer(keras.optimizers.Optimizer):
         l1, l2 = rule.scored
         if l1 or l2:
             value = ops.stop_gradient(variable)
-            # JAX alone gives abs a slope at zero.
-            at_zero = float(keras.backend.backend() == "jax")
-            share = l2 * value + l1 * ops.where(value == 0, at_zero, ops.sign(value))
+            share = l2 * value + l1 * ops.where(value == 0, ABS_SLOPE_AT_ZERO, ops.sign(value))
             # What rounding leaves of the share must not pass for a gradient, and be scaled up.
             noise = 4 * float(np.finfo("float32").eps) * ops.abs(share)
             gradient = ops.where(ops.abs(gradient - share) <= noise, 0.0, gradient - share)

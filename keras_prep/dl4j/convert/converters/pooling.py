@@ -32,9 +32,8 @@ def subsampling(node: Node, x: Signal) -> Signal:
     config, window = node.config, Window.of(node.config)
     rank = window.rank + 2
     x = node.dropout(node.channels_last(x, rank, channel_axis(config, rank)))
-    mode = POOLING_TYPES[
-        config.choice("poolingType", ("MAX", "AVG", "PNORM")[: 2 + (window.rank < 3)])
-    ]
+    types = ("MAX", "AVG", "PNORM") if window.rank < 3 else ("MAX", "AVG")
+    mode = POOLING_TYPES[config.choice("poolingType", types)]
     padded = window.mode == "same" or any(window.padding)
     if window.dilated and window.rank < 3 and mode != "pnorm":
         node.refuse(Fault.UNSURE_POOL_DILATION)
