@@ -140,6 +140,16 @@ def test_a_plain_sequential_model_is_a_plain_multi_layer_network(path):
 
 
 @once
+@pytest.mark.parametrize("hidden", [lambda: sequences(L.LSTM, 4), lambda: L.Dense(4, "tanh")])
+def test_a_dense_layer_that_ends_a_sequence_is_its_output_layer(hidden, path):
+    trial = Trial(chain((5, 3), hidden(), L.Dense(2, "softmax")))
+    trial.save(path)
+    _, out = (each["layer"] for each in configuration(path)["confs"])
+    assert (out["@class"].rpartition(".")[2], out["nin"], out["nout"]) == ("RnnOutputLayer", 4, 2)
+    assert error(trial.outputs, read_back(trial, path)) <= TOLERANCE
+
+
+@once
 def test_names_stay_text(path):
     names = ['in "put" \\', "слой\n\x1b[2J", '", "nin": 9', "\U0001f600"]
     x = keras.Input((2,), name=names[0])
