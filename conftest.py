@@ -9,18 +9,24 @@ import keras_prep
 # These import a framework, which may not be installed.
 collect_ignore_glob = ["keras_prep/*/on_*.py"]
 
-if keras.backend.backend() == "jax":
-    import jax
+# The tests compile thousands of tiny programs and run each once, so they ask for plain code.
+# XLA reads its flags once. The processes that tests start keep the defaults.
+PLAIN_CODE = (
+    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
+    "--xla_cpu_parallel_codegen_split_count=1"
+)
+with pytest.MonkeyPatch.context() as patch:
+    if keras.backend.backend() == "jax":
+        import jax
 
-    # The tests compile thousands of tiny programs and run each once, so they ask for plain code.
-    # XLA reads its flags once. The processes that tests start keep the defaults.
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv(
-            "XLA_FLAGS",
-            "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
-            "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1",
-        )
+        patch.setenv("XLA_FLAGS", f"{PLAIN_CODE} --xla_cpu_use_fusion_emitters=false")
         jax.numpy.zeros(2).sum()
+    elif keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        patch.setenv("XLA_FLAGS", PLAIN_CODE)
+        tf.function(tf.reduce_sum, jit_compile=True)(tf.zeros(2))
+        tf.random.set_seed(0)
 
 
 @pytest.fixture(autouse=True)

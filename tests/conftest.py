@@ -15,11 +15,16 @@ settings.load_profile("quick")
 
 @pytest.fixture(autouse=True)
 def _seed():
-    keras.utils.set_random_seed(0)
+    with pytest.MonkeyPatch.context() as patch:
+        if keras.backend.backend() == "tensorflow":
+            # Its own seed is set once. Each setting throws away every kernel that it has made.
+            patch.setattr("tensorflow.random.set_seed", lambda seed: None)
+        keras.utils.set_random_seed(0)
 
 
 @pytest.fixture(autouse=True)
-def _global_settings():
+def _global_settings(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")  # Reports wrap at the terminal's width.
     yield
     keras.config.set_dtype_policy("float32")
     keras.config.set_image_data_format("channels_last")

@@ -1,9 +1,6 @@
 """Exported models give the numbers that Keras does, on shapes that the export never saw."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
+from importlib.util import find_spec
 
 import keras
 import numpy as np
@@ -30,11 +27,9 @@ BATCHES = [((4, 0, 6, 1), 6), ((9, 4, 0, 6, 9), 9), ((1,), 1)]
 # Keras exports a recurrent layer from torch only with a fixed number of steps.
 RNN_STEPS = 6 if BACKEND == "torch" else None
 
-# Exporting from JAX takes TensorFlow, so `test_from_jax` runs these cases where both are installed.
-FROM_JAX = "KERAS_PREP_EXPORT_FROM_JAX"
-saved_model = pytest.param(
-    "saved_model", marks=pytest.mark.backends("jax" if FROM_JAX in os.environ else "tensorflow")
-)
+# Exporting from JAX takes TensorFlow. `.ci/run` runs these cases where both are installed.
+SAVING = ("tensorflow", "jax") if find_spec("tensorflow") else ()
+saved_model = pytest.param("saved_model", marks=pytest.mark.backends(*SAVING))
 onnx = pytest.param("onnx", marks=pytest.mark.backends("tensorflow", "torch"))
 litert = pytest.param("litert", marks=pytest.mark.backends("tensorflow"))
 
@@ -131,16 +126,6 @@ def test_a_dl4j_network_gives_what_dl4j_recorded(name, kind, tmp_path):
     shapes = [x.shape[1:] for x in recording.arrays("inputs")]
     model = recording.load(input_shape=shapes) if RNN_STEPS else recording.load()
     assert_close(export(kind, model, tmp_path)(recording.inputs), recording.outputs)
-
-
-@pytest.mark.backends("tensorflow")
-def test_from_jax():
-    subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__],
-        check=True,
-        cwd=Path(__file__).parent.parent,
-        env={**os.environ, "KERAS_BACKEND": "jax", FROM_JAX: "1"},
-    )
 
 
 @pytest.mark.backends("tensorflow")
