@@ -123,13 +123,13 @@ def real_positions(mask: Tensor) -> Tensor:
 
 def to_width(x: Tensor, width: Any, axis: int = 1) -> Tensor:
     """Cut an axis to `width`, or lengthen it with zeros. Either size may be a tensor."""
-    shape = ops.shape(x)
-    if is_integer(width) and is_integer(shape[axis]) and width <= shape[axis]:
-        return x if width == shape[axis] else x[(slice(None),) * axis + (slice(width),)]
-    steps = ops.broadcast_to(ops.arange(width, dtype="int32"), (shape[0], width))
-    kept = steps < shape[axis]
-    y = move_steps(ops.moveaxis(x, axis, 1) if axis > 1 else x, ops.where(kept, steps, 0), kept)
-    return ops.moveaxis(y, 1, axis) if axis > 1 else y
+    size = ops.shape(x)[axis]
+    if is_integer(width) and is_integer(size) and width <= size:
+        return x if width == size else x[(slice(None),) * axis + (slice(width),)]
+    x = x if axis == 1 else ops.moveaxis(x, axis, 1)
+    steps = ops.broadcast_to(ops.arange(width, dtype="int32"), (ops.shape(x)[0], width))
+    y = move_steps(x, ops.where(steps < size, steps, 0), steps < size)
+    return y if axis == 1 else ops.moveaxis(y, 1, axis)
 
 
 def to_front(x: Tensor, mask: Tensor) -> Tensor:

@@ -159,13 +159,15 @@ class _Wrapped(CarriesToMetrics):
         _require_stock_steps(self.masked.layer)
         return keras.Model.make_train_function(self, force)
 
-    def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
+    def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
         if isinstance(validation := kwargs.get("validation_data"), list | tuple):
             check_padded(self, validation[0])
-        return keras.Model.fit(self, check_padded(self, x), *args, **kwargs)
+        return keras.Model.fit(self, check_padded(self, x), check_padded(self, y), *args, **kwargs)
 
-    def evaluate(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
-        return keras.Model.evaluate(self, check_padded(self, x), *args, **kwargs)
+    def evaluate(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
+        return keras.Model.evaluate(
+            self, check_padded(self, x), check_padded(self, y), *args, **kwargs
+        )
 
     def predict(self, x: Any, *args: Any, **kwargs: Any) -> Any:
         return keras.Model.predict(self, check_padded(self, x), *args, **kwargs)

@@ -11,6 +11,11 @@ from keras_prep.typing import Shape
 
 DATA_FORMATS = ("channels_last", "channels_first")
 
+NO_TEXT = (
+    "takes padded numbers, but was given text. Turn the text into ids first, with the task's "
+    "`preprocessor` or with a `TextVectorization` layer in front of the wrapper."
+)
+
 
 def describe(layer: keras.Operation) -> str:
     """Name a layer in a message, as in `Dense 'head'`."""
@@ -27,7 +32,7 @@ def check_data_format(layer: keras.Layer, data_format: str) -> str:
 
 
 def check_padded(owner: keras.Layer, x: Any) -> Any:
-    """Refuse rows of several lengths that have not been padded into one array."""
+    """Refuse text, and rows of several lengths that have not been padded into one array."""
     is_list = isinstance(x, list | tuple) or (isinstance(x, np.ndarray) and x.dtype == object)
     parts = list(x) if is_list else list(x.values()) if isinstance(x, dict) else []
     # The inputs of a model have one number of rows, so a list of others is a list of rows.
@@ -36,6 +41,8 @@ def check_padded(owner: keras.Layer, x: Any) -> Any:
     for part in parts[:64]:
         if isinstance(part, list) or getattr(part, "dtype", None) is np.dtype(object):
             check_padded(owner, part)
+    if any(isinstance(part, str) for part in parts[:1]):
+        raise ValueError(f"{describe(owner)} {NO_TEXT}")
     if len(lengths) > 1 or any("Ragged" in type(each).__name__ for each in (x, *parts[:64])):
         raise ValueError(
             f"{describe(owner)} expects a padded batch, but was given rows of several lengths. Pad "

@@ -114,8 +114,18 @@ class Examination:
             for y, each in zip(self.full.outputs, axes, strict=True)
         ]
         return ByLength(
-            tree.map_structure(lambda _: 0, results), known, least, bool(sandbox.losses)
+            tree.map_structure(lambda _: 0, results), known, least, self._summed_losses()
         )
+
+    def _summed_losses(self) -> tuple[bool, ...]:
+        """For each of its penalties, whether it grows with the number of rows."""
+        if not self.full.sandbox.losses:
+            return ()
+        few, many = (self._try({}, rows=[0, 1] * count) for count in (1, 4))
+        if few is None or many is None:
+            raise NoRule
+        pairs = zip(few.sandbox.losses, many.sandbox.losses, strict=True)
+        return tuple(bool(abs(ops.sum(more)) > 2 * abs(ops.sum(less))) for less, more in pairs)
 
     def _results(self, lengths: Lengths, rows: Any = None) -> Any:
         return call_apart(

@@ -1,15 +1,17 @@
 """One run of a model on a made-up batch, which chooses a way for each layer as it meets it."""
 
+import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, TypeVar
 
 import keras
+from keras import ops
 
 from keras_prep.analysis.opaque import Examination
 from keras_prep.analysis.verification import Verification
 from keras_prep.internals.interception import Signal
-from keras_prep.internals.layers import is_container, is_stock
+from keras_prep.internals.layers import is_container, is_stock, operation_name
 from keras_prep.kernels import is_differentiating
 from keras_prep.padded.batch import Batch
 from keras_prep.padded.signals import NoRule, Refusal
@@ -22,7 +24,10 @@ from keras_prep.running.runner import Runner, Way, has_own_activation
 
 Decision = TypeVar("Decision")
 Facts = dict[str, dict[int, Any]]
-"""For each thing that the model does with its inputs, the inputs that it does it with."""
+"""For each thing that the model does with its inputs, the inputs that it does it with.
+
+Under "rounds" are the ids of the layers inside which a length had to fit a stride.
+"""
 
 
 class Retry(Signal):
@@ -85,6 +90,7 @@ class ProbeBatch(Batch):
             raise NoRule
         if first.source != second.source:
             _join(first.source, second.source)
+        self.note("rounds", map(id, self.followed))
         self._accept(
             first.source, self.accepted.get(first.source, Accepted()).agreeing(first, second)
         )
@@ -96,7 +102,7 @@ class ProbeBatch(Batch):
             self.has_lengthened = True
         elif fact == "work":
             self.work += value
-        else:
+        elif not inspect.isfunction(value) or value():
             known = self.facts.setdefault(fact, {})
             news = {
                 i: value for i in sources if i not in known or (fact == "ids" and value < known[i])
@@ -120,6 +126,7 @@ class ProbeBatch(Batch):
     def timeline_of_width(self, width: int) -> Timeline | None:
         if not self.has_read_sizes:
             return None  # Only a layer that is verified may have read it.
+        width = ops.convert_to_numpy(width) if ops.is_tensor(width) else width
         known = [key[1] for key in self._known if isinstance(key, tuple) and key[0] == "width"]
         found = [
             t
@@ -153,6 +160,12 @@ class Prober(Runner):
     def remember(self, decide: Callable[[], Decision], *context: Any) -> Decision:
         decision = self.findings.decisions["remembered", self.frames[-1][0], context] = decide()
         return decision
+
+    def timeline_read_as(self, size: Any, *context: Any) -> Timeline | None:
+        found = self.batch.timeline_of_width(size)
+        self.findings.decisions["read as", self.frames[-1][0], context] = found
+        self.findings.needs_front |= found is not None
+        return found
 
     def follow(self, layer: keras.Layer, args: Any, kwargs: Any) -> Any:
         self.batch.followed.append(layer)
@@ -247,6 +260,12 @@ class Prober(Runner):
             )
 
         verification = Verification(operation, arguments, follow, widths, self.training)
+        # A layer that pads to a multiple by itself only seems to need one remainder.
+        seems_to_round = reads_sizes and id(operation) in self.batch.facts.get("rounds", ())
+        if seems_to_round and verification.takes_other_lengths():
+            retry = Retry()
+            retry.suspect, retry.is_placed = operation, True
+            raise retry
         if not verification.passes(reads_sizes) or (
             verification.is_loose and len(self.frames) == 1
         ):
@@ -267,7 +286,8 @@ class Prober(Runner):
         if isinstance(way, ByLength):
             inside = self.batch.followed[-1] if self.batch.followed else operation
             is_step = id(operation) not in self.findings.layers and not is_container(inside)
-            way = replace(way, holder=inside if is_step else operation)
+            holder = inside if is_step else operation
+            way = replace(way, holder=holder, operation=operation_name(operation))
             self.findings.by_length.append(way.holder)
         self.findings.decisions[key] = way
         if any(x.time_axes for x in padded_in((args, kwargs))):

@@ -161,6 +161,7 @@ def with_deciders(
     """
     own = {i: sentinel.as_sentinel("Masking", value) for i, value in facts.get("masks", {}).items()}
     reading = replace(reading, own_values=own, mask_inputs=set(), vocabularies=facts.get("ids", {}))  # type: ignore[arg-type]
+    reading.positions = facts.get("positions", {}).keys() - own.keys()
     groups = []
     for group in reading.groups:
         flat = tuple(i for i in group.members if len(reading.time_axes[i]) == 1) or group.members
@@ -231,9 +232,9 @@ def _padding_value_as_a_mask(
     if influence(0, 1) < 0.3 * zeros:
         return 1
     # A mean that takes no mask reads the masked steps too, and a causal model shows no influence.
-    if is_named and (is_for_padding or is_passed):
-        return 0
-    return 0 if ones == 0 else None
+    if is_named or ones == 0:
+        return int(i in facts.get("hides all", ()))  # The made-up mask is all ones.
+    return None
 
 
 def _unclear_mask(subject: Subject, group: Group, i: int) -> RefusalError:

@@ -32,6 +32,9 @@ def sample(x: Input, shape: list[int], vocabulary: int, seed: int) -> Tensor:
 def varied_weights(layer: keras.Layer) -> list[tuple[keras.Variable, Tensor]]:
     """Values for the weights that are still constant, as a zero bias or gate would hide a leak."""
     random, values = np.random.default_rng(0), []
+    for variable in layer.metrics_variables:
+        if not has_value(variable):
+            values.append((variable, ops.zeros(variable.shape, variable.dtype)))
     for variable in layer.variables:
         if not has_value(variable):  # It is being made, or JAX's trainer has taken its value away.
             size = np.prod(variable.shape[:-1]) ** -0.5 if variable.trainable else 1

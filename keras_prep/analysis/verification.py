@@ -7,6 +7,7 @@ import keras
 import numpy as np
 from keras import ops, tree
 
+from keras_prep.analysis.noise import steady_noise
 from keras_prep.analysis.samples import are_close, lowest_precision, resampled
 from keras_prep.internals.scopes import Sandbox
 from keras_prep.padded.batch import Batch
@@ -66,8 +67,9 @@ class Verification:
         self.layer, self.arguments, self.follow, self.training = layer, arguments, follow, training
         self.batch, self.widths = padded_in(arguments)[0].batch, widths
         self.precision, self.is_loose = lowest_precision(layer), False
-        self.has_diverged = False
+        self.has_diverged = self.is_random = False
 
+    @steady_noise()
     def passes(self, reads_sizes: bool) -> bool:
         for i, lengths in enumerate(self._lengths()):
             expected = self._alone(lengths)
@@ -82,6 +84,14 @@ class Verification:
                 return False
             return not reads_sizes or i > 1 or self._holds_at_the_extremes(lengths, expected)
         return False
+
+    def takes_other_lengths(self) -> bool:
+        """Whether the layer has an answer for a length that the model was found not to take."""
+        shorter = {root: self.widths[root] - 1 for root in self.batch.accepted}
+        return any(
+            self._next(root, n) != n and self._alone({**self.widths, root: n}) is not None
+            for root, n in shorter.items()
+        )
 
     def _next(self, root: int, length: int) -> int:
         return min(
@@ -117,11 +127,12 @@ class Verification:
     def _matched(self, lengths: Lengths, alone: Outcome) -> Outcome | None:
         """The outcome for rows of these lengths, if following the layer under padding gives it."""
         actual = self._followed(lengths, self.widths)
-        if not alone.has_drawn_seeds:
+        if not (alone.has_drawn_seeds or self.is_random):
             if self._agree(actual, alone):
                 return alone
             if actual is None or self._agree(self._alone(lengths), alone):
                 return None
+        self.is_random = True  # Two draws for a single step may well agree.
         # Random draws depend on the shape, so compare with the layer followed without dropout.
         quiet = self._followed(lengths, lengths)
         return quiet if quiet is not None and self._agree(actual, quiet) else None

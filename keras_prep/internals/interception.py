@@ -72,13 +72,13 @@ class StandIn(keras.KerasTensor):
 
 
 _lock = threading.Lock()
-_patches: dict[tuple[type, str], list[Any]] = {}
+_patches: dict[tuple[Any, str], list[Any]] = {}
 _NODE = type(keras.layers.InputLayer((), name="any")._inbound_nodes[0])
 
 
 @contextlib.contextmanager
-def _patched(owner: type, name: str, wrap: Callable[[Any], Any]) -> Iterator[None]:
-    """Replace a method for as long as any thread needs that."""
+def patched(owner: Any, name: str, wrap: Callable[[Any], Any]) -> Iterator[None]:
+    """Replace a method or function for as long as any thread needs that."""
     with _lock:
         if (owner, name) not in _patches:
             _patches[owner, name] = [0, vars(owner).get(name)]
@@ -135,10 +135,10 @@ def intercepting() -> Iterator[None]:
     """Let stand-ins be used."""
     with contextlib.ExitStack() as stack:
         for owner in (keras.Layer, keras.Operation):
-            stack.enter_context(_patched(owner, "symbolic_call", _handing_over))
+            stack.enter_context(patched(owner, "symbolic_call", _handing_over))
         for name in (*_OPERATORS, *_COMPARISONS):  # So that `weight * x` works as `x * weight`.
-            stack.enter_context(_patched(keras.Variable, f"__{name}__", _deferring))
-        stack.enter_context(_patched(_NODE, "__init__", _without_nodes))
+            stack.enter_context(patched(keras.Variable, f"__{name}__", _deferring))
+        stack.enter_context(patched(_NODE, "__init__", _without_nodes))
         yield
 
 
@@ -155,7 +155,7 @@ def intercepting_call(base: type) -> contextlib.AbstractContextManager[None]:
         hand_over.__wrapped__ = call  # type: ignore[attr-defined]
         return hand_over
 
-    return _patched(base, "call", wrap)
+    return patched(base, "call", wrap)
 
 
 class InheritedCall:

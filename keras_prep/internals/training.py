@@ -8,7 +8,7 @@ from typing import Any
 
 import keras
 
-from keras_prep.internals.interception import _patched
+from keras_prep.internals.interception import patched
 
 _SCORING = ("_compile_loss", "_compile_metrics", "_losses_override", "loss", "optimizer")
 
@@ -171,4 +171,4 @@ def preparing_predictions(prepare: Callable[[Any], Any]) -> contextlib.AbstractC
 
         return call
 
-    return _patched(keras.Loss, "__call__", wrap)
+    return patched(keras.Loss, "__call__", wrap)

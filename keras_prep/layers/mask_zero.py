@@ -237,15 +237,19 @@ class MaskZero(SetsItsOwnMasks, keras.layers.Wrapper):
             return
         self.supports_jit = False
         if compiles_by_default():
-            parts = ", ".join(map(describe, self.engine.by_length))
+            parts = ", ".join(map(self._with_cause, self.engine.by_length))
             warnings.warn(
                 f"{describe(self)} runs {parts} once for the rows of each length, as no faster way "
                 "is known to be right. The results are exact, but the model will not be compiled. "
-                "To keep it compiled, write those parts with `keras.ops`, or register rules for "
-                "them with `keras_prep.rules`.",
+                "To keep it compiled, write those parts with other operations of `keras.ops` and "
+                "without the number of steps, or register rules for them with `keras_prep.rules`.",
                 ByLengthWarning,
                 stacklevel=2,
             )
+
+    def _with_cause(self, part: keras.Operation) -> str:
+        names = self.engine.unruled_operations(part) if isinstance(part, keras.Layer) else ()
+        return describe(part) + (f" (for its {' and '.join(names)})" if names else "")
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         if not self.built:

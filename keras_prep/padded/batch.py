@@ -124,7 +124,10 @@ class Batch:
         """A row has no answer unless it has that many steps on a timeline of one input."""
 
     def note(self, fact: str, sources: Iterable[int], value: Any = True) -> None:
-        """The model does something that tells what these inputs are."""
+        """The model does something that tells what these inputs are.
+
+        A function as the `value` says whether it does, and is called in the analysis alone.
+        """
 
     def timeline_of_width(self, width: int) -> Timeline | None:
         """The timeline that a size was read from, if it was."""

@@ -197,6 +197,11 @@ class Padded(StandIn):
     def mask(self) -> Tensor:
         return self.mask_over(range(self.ndim))
 
+    def note_as_mask(self) -> None:
+        """Tell the analysis that the model gives this to a layer as its mask."""
+        self.batch.note("mask", self.sources)
+        self.batch.note("hides all", self.sources, lambda: not ops.any(self.values))
+
     # Values.
 
     @property

@@ -4,6 +4,7 @@
 from keras_prep.padded.timeline import Resize
 from keras_prep.rules import (  # noqa: F401
     attention,
+    ctc,
     elementwise,
     indexing,
     normalization,

@@ -66,7 +66,7 @@ class _Attention(Rule):
         """A mask whose axes meet these, as a real tensor. None if it hides nothing."""
         if not isinstance(mask, Padded):
             return mask
-        self.batch.note("mask", mask.sources)
+        mask.note_as_mask()
         if mask.ndim == len(axes) + 1:  # It has an axis for the heads.
             axes = (axes[0], None, *axes[1:])
         broadcast_axes(self.batch, [mask.axes, axes], len(axes))

@@ -12,6 +12,7 @@ from keras_prep.internals.layers import forward, is_stock, operation_name
 from keras_prep.padded.batch import Batch
 from keras_prep.padded.signals import NoRule
 from keras_prep.padded.tensor import ROWS, Fill, Padded
+from keras_prep.padded.timeline import Timeline
 from keras_prep.typing import Tensor
 
 Decision = TypeVar("Decision")
@@ -26,6 +27,9 @@ class Site(Protocol):
 
     def remember(self, decide: Callable[[], Decision], *context: Any) -> Decision:
         """Decide in the analysis, where sizes are known and all differ, and recall it later."""
+
+    def timeline_read_as(self, size: Any, *context: Any) -> Timeline | None:
+        """The timeline whose width a user's code has read and used as this number, if any."""
 
     def require_front(self) -> None:
         """Ask for each row's real steps to come first."""

@@ -37,9 +37,9 @@ _SMOOTH = """
     Threshold Trunc
 """
 _SINGULAR = """
-    Arccos Arccosh Arcsin Arctan2 Arctanh BinaryCrossentropy Cbrt Cosh Divide DivideNoNan Erfinv Exp
+    Arccos Arccosh Arcsin Arctan2 Arctanh BinaryCrossentropy Cbrt Cosh DivideNoNan Erfinv Exp
     Exp2 Expm1 FloorDivide Fmod Hypot Log Log10 Log1p Log2 Logaddexp Logaddexp2 Mod Power Reciprocal
-    Rsqrt Sinc Sinh Sqrt Tan TrueDivide
+    Rsqrt Sinc Sinh Sqrt Tan
 """
 
 
@@ -49,6 +49,10 @@ def _rank(x: Any) -> int:
 
 def _is_one(size: Any) -> bool:
     return isinstance(size, int) and size == 1
+
+
+def _all_broadcast(operands: Sequence[Padded], axis: int) -> bool:
+    return all(x.ndim < -axis or _is_one(x.shape[axis]) for x in operands)
 
 
 class Joint(Rule):
@@ -61,14 +65,17 @@ class Joint(Rule):
     def meeting(self, operands: Sequence[Any]) -> tuple[Axis, ...]:
         """What the axes mean where the operands broadcast together."""
         rank = max(map(_rank, operands))
-        axes = broadcast_axes(self.batch, [x.axes for x in padded_in(operands)], rank)
-        for x in operands:
+        padded = padded_in(operands)
+        axes = list(broadcast_axes(self.batch, [x.axes for x in padded], rank))
+        for n, x in enumerate(operands):
             for i in range(-_rank(x), 0):
                 is_plain = not isinstance(x, Padded) or x.axes[i] is None
+                if axes[i] is None and not isinstance(x, Padded) and _all_broadcast(padded, i):
+                    axes[i] = self.site.timeline_read_as(x.shape[i], n, i)
                 if is_plain and isinstance(axes[i], Timeline) and not _is_one(x.shape[i]):
                     self.site.require_front()  # It has an entry for each position.
                     self.is_smooth = False  # Past the end of a table of positions, that is NaN.
-        return axes
+        return tuple(axes)
 
     def joined(
         self, compute: Callable[..., Any], operands: Sequence[Any], axes: Sequence[Axis]
@@ -131,6 +138,20 @@ class Elementwise(Joint):
 @register(*_SINGULAR.split())
 class Singular(Elementwise):
     is_smooth = False
+
+
+@register("Divide", "TrueDivide")
+class Quotient(Singular):
+    """A divisor that was read as the number of steps is each row's own number."""
+
+    def run(self, x1: Any, x2: Any) -> Padded:
+        timeline = None if _rank(x2) else self.site.timeline_read_as(x2)
+        if timeline is not None:
+            shape = [-1 if axis == x1.rows_axis else 1 for axis in range(x1.ndim)]
+            lengths = ops.reshape(x1.per_row(ops.maximum(self.batch.lengths(timeline), 1)), shape)
+            axes = [x1.rows if n < 0 else None for n in shape]
+            x2 = x1.derive(ops.cast(lengths, x1.dtype), axes, Fill.FINITE)
+        return super().run(x1, x2)
 
 
 @register("CategoricalCrossentropy", "SparseCategoricalCrossentropy")

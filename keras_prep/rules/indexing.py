@@ -66,6 +66,7 @@ class Index(Rule):
 
         axes: list[Axis] = []
         truth, axis = x.truth is Truth.EVERYWHERE, 0
+        is_input = x.is_input and all(entry is None or _is_whole(entry) for entry in entries)
         for i, entry in enumerate(entries):
             if entry is None:
                 axes.append(None)
@@ -81,7 +82,7 @@ class Index(Rule):
             y = x.from_table(x.on_table(lambda row: row[tuple(entries)]))
         else:
             y = x.derive(self.stock(x.values, tuple(entries)), axes, x.fill)
-        y.truth = Truth.EVERYWHERE if truth else None
+        y.truth, y.is_input = Truth.EVERYWHERE if truth else None, is_input
         return y
 
     def _along_time(self, x: Padded, axis: int, entry: Any) -> tuple[Padded, Any]:
@@ -321,16 +322,20 @@ class TakeAlongAxis(Joint):
     def run(self, x: Any, indices: Any) -> Any:
         if self.layer.axis is None or not isinstance(x, Padded):
             raise NoRule
-        axis, indices = self.layer.axis % x.ndim, self.as_padded(indices)
+        axis = self.layer.axis % x.ndim
         if axis == x.rows_axis:
             raise NoRule
+        is_followed = isinstance(indices, Padded)
+        own = indices.axes[axis] if is_followed else self.site.timeline_read_as(indices.shape[axis])
+        indices = self.as_padded(indices)
         axes = [
-            indices.axes[i] if i == axis else merge_axes(self.batch, pair)
+            own if i == axis else merge_axes(self.batch, pair)
             for i, pair in enumerate(zip(x.axes, indices.axes, strict=True))
         ]
         chosen = indices.zeroed()
         if x.axes[axis] is not None:
             self.site.require_front()
+            self.batch.note("positions", indices.sources if indices.is_input else ())
             ends = ops.reshape(
                 x.lengths(axis), [-1 if i == x.rows_axis else 1 for i in range(x.ndim)]
             )

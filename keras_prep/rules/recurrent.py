@@ -42,7 +42,7 @@ class Recurrent(Rule):
         self.starts = padded_in(initial_state)
         own = tree.flatten(mask)[0] if mask is not None else None
         if isinstance(own, Padded):
-            self.batch.note("mask", own.sources)
+            own.note_as_mask()
             self.batch.shared([x.timeline(1), own.timeline(1)])
         self.own = unless_all_true(own)
         self.real = self.counted = x.step_mask(1)

@@ -273,7 +273,8 @@ class GlobalPooling(Rule):
         mask = unless_all_true(mask)
         if mask is None:
             return self.layer.call(inputs)
-        self.batch.note("mask", getattr(mask, "sources", ()))
+        if isinstance(mask, Padded):
+            mask.note_as_mask()
         return self.layer.call(inputs, mask=mask)
 
 
@@ -300,6 +301,7 @@ class Softmax(Joint):
             return self.joined(on_one_row(self.stock), operands, meanings)
 
         self.batch.note("pooled", x.roots)
+        self.batch.note("hides all", x.sources, lambda: bool(ops.all(x.values <= -5e3)))
         real = y.mask_over(over_time)
         # An empty row keeps its values, as a softmax of nothing but -inf is NaN.
         real = real | ~ops.any(real, axis=over_time, keepdims=True)

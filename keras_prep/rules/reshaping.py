@@ -139,13 +139,16 @@ class Reshape(Rule):
         """The factors that make up each axis of the output."""
         left = [factor for factor in _factors(x) if factor != 1]
         groups = []
-        for size in self.stock(x.values).shape:
+        for axis, size in enumerate(self.stock(x.values).shape):
             group: list[_Factor] = []
             while left and (size > 1 or (not group and self._size(left[0]) == 1)):
                 factor = left.pop(0)
                 if isinstance(factor, int) and factor % size == 0 and factor > size:
                     left.insert(0, factor // size)
                     factor = size
+                elif isinstance(factor, Timeline) and self._splits(factor, axis, size):
+                    factor, run = self._in_runs(factor, size)
+                    left.insert(0, run)
                 elif (
                     isinstance(factor, int) and size % factor and left and isinstance(left[0], int)
                 ):
@@ -159,6 +162,23 @@ class Reshape(Rule):
         if left:
             raise NoRule
         return groups
+
+    def _splits(self, timeline: Timeline, axis: int, size: int) -> bool:
+        """Whether the target cuts the steps into runs, and leaves their number free."""
+        if not 1 < size < self._size(timeline) or self._size(timeline) % size:
+            return False
+        is_layer = isinstance(self.layer, layers.Reshape)
+        target = (
+            (None, *self.layer.target_shape) if is_layer else getattr(self.layer, "newshape", ())
+        )
+        return axis in (i for i, entry in enumerate(target) if entry == -1)
+
+    def _in_runs(self, timeline: Timeline, count: int) -> tuple[Timeline, int]:
+        """The timeline of that many runs of steps, as in frame stacking, and the steps of one."""
+        run = self._size(timeline) // count
+        runs = timeline.resized(Resize(divisor=run))
+        self.batch.shared([timeline, runs.resized(Resize(run))])
+        return runs, run
 
     def _meaning(self, group: list[_Factor]) -> Axis:
         first, *rest = group or [1]

@@ -14,6 +14,7 @@ from keras_prep.padded.signals import NoRule, Refusal
 from keras_prep.padded.tensor import Fill, Padded, combined
 from keras_prep.padded.timeline import Resize, Timeline
 from keras_prep.rules.base import Rule, register
+from keras_prep.rules.indexing import picked
 from keras_prep.rules.stepwise import packs
 from keras_prep.typing import Tensor
 
@@ -79,9 +80,17 @@ class Cropping(Resizing):
 @register(layers.UpSampling1D, layers.UpSampling2D, layers.UpSampling3D)
 class UpSampling(Resizing):
     def resize(self, x: Any) -> Resize:
-        if getattr(self.layer, "interpolation", "nearest") != "nearest":
+        self.interpolation = getattr(self.layer, "interpolation", "nearest")
+        if self.interpolation not in ("nearest", "bilinear"):
             raise NoRule
         return Resize(scale=self.setting(self.layer.size))
+
+    def slide(self, x: Padded, timeline: Timeline) -> Padded:
+        if self.interpolation == "nearest":
+            return super().slide(x, timeline)
+        # Past its end, a row is taken to repeat its last step.
+        x = picked(x, self.axis, x.timeline(self.axis), lambda i, n: ops.minimum(i, n - 1))
+        return self.output(x, self.compute(x.values), timeline)
 
 
 def _require_activation_over_features(layer: Any) -> None:

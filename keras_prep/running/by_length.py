@@ -68,15 +68,17 @@ class ByLength:
         structure: That of its outputs.
         results: One for each of `with_masks(outputs)` that is not None.
         shortest: The least number of steps that it takes, by timeline.
-        adds_losses: Whether it calls `add_loss`.
+        losses: For each call of `add_loss`, whether that is a sum over the rows and not a mean.
         holder: What the user knows it as: itself, or the layer whose `call` has this operation.
+        operation: Its name, if it is one of `keras.ops`.
     """
 
     structure: Any
     results: list[Result | None]
     shortest: dict[Timeline, int]
-    adds_losses: bool
+    losses: tuple[bool, ...]
     holder: keras.Operation = None
+    operation: str | None = None
 
     def run(self, part: keras.Operation, args: Any, kwargs: Any, training: bool | None) -> Any:
         arguments = replacing((args, kwargs), self._lengthened)
@@ -92,7 +94,7 @@ class ByLength:
             loss, *found = call(*tensors)
         else:
             loss, *found = self._outside_the_graph(call, tensors, weights)
-        if self.adds_losses:
+        if self.losses:
             part.add_loss(loss)
         return self._annotated(call, found)
 
@@ -226,7 +228,9 @@ class _GroupedCall:
             with Sandbox(weights) as sandbox:
                 outputs.append(self._run(lengths, rows, tensors))
             share = len(rows) / sum(map(len, groups.values()))
-            loss = loss + share * sum(ops.cast(ops.sum(each), "float32") for each in sandbox.losses)
+            for i, each in enumerate(sandbox.losses):
+                is_sum = any(self.way.losses[i : i + 1])
+                loss = loss + ops.cast(ops.sum(each), "float32") * (1 if is_sum else share)
             # Seeds and metrics go on from group to group. Weights change once for the batch.
             own = {
                 key: update for key, update in sandbox.updates.items() if key in self.own_weights

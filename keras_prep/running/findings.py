@@ -34,6 +34,7 @@ class Reading:
         transposed: The sequences that arrive with time last, for a layer that takes it on axis 1.
         own_values: The value that a mask input, or the model's own masking, takes for padding.
         mask_inputs: The inputs that are masks.
+        positions: The inputs that name steps of another, and so are not padded with zeros.
         vocabularies: For each input that holds ids, the size of the least table that they index.
     """
 
@@ -42,6 +43,7 @@ class Reading:
     transposed: set[int]
     own_values: dict[int, float] = field(default_factory=dict)
     mask_inputs: set[int] = field(default_factory=set)
+    positions: set[int] = field(default_factory=set)
     vocabularies: dict[int, int] = field(default_factory=dict)
 
 

@@ -38,7 +38,7 @@ def tests_for(
         if i in reading.mask_inputs:
             return reading.own_values[i]
         if values[i] == sentinel.AUTO:
-            return None if has_mask[i] else reading.own_values.get(i, 0)
+            return None if has_mask[i] or i in reading.positions else reading.own_values.get(i, 0)
         return values[i]
 
     tests = {i: value(i) for i in deciders if has_mask[i] or value(i) is not None}

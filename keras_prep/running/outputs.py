@@ -46,7 +46,7 @@ class Extent(NamedTuple):
     """A mask of the output's rank, which broadcasts. None if all entries count."""
     time_axes: tuple[int, ...]
     mask: Tensor
-    """The output's Keras mask, or None."""
+    """The output's mask of steps, or None."""
     steps: "Steps | None" = None
 
 
@@ -179,13 +179,13 @@ def finished(x: Any, known: Output, real: dict[int, Tensor], data_format: str) -
         x.ndim - 1 in x.time_axes and x.held is not values
     ):  # A softmax over time gave padding nothing.
         values = moved(values, lambda v: v, lambda logits: select(counted, logits, -1e4))
-    time_axes = tuple(shown)
+    time_axes = x.time_axes
     if x.is_sequence and shown and data_format == "channels_first":
         values = moved(values, lambda v: masks.time_back(v, data_format))
         counted, time_axes, steps = masks.time_back(counted, data_format), (x.ndim - 1,), None
     values = moved(values, detach_mask) if values is x.held else values
-    if x.time_axes and not shown:
-        counted = ops.any(counted, axis=1, keepdims=True)
+    if x.time_axes and not shown:  # Scores count its real values, but it gets no Keras mask.
+        return set_extent(values, Extent(counted, time_axes, counted))
     return set_extent(
         values if mask is None else attach_mask(values, mask),
         Extent(counted, time_axes, mask, steps),

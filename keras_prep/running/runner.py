@@ -13,6 +13,7 @@ from keras_prep.internals.layers import altered, in_precision, is_stock, paramet
 from keras_prep.padded.batch import Batch
 from keras_prep.padded.signals import NoRule
 from keras_prep.padded.tensor import padded_in
+from keras_prep.padded.timeline import Timeline
 from keras_prep.rules.base import has_stock_activation, rule_for, ruled_base
 from keras_prep.rules.penalties import add_activity_loss
 from keras_prep.running.findings import Findings
@@ -145,6 +146,9 @@ class Runner:
             raise NoRule
         decision: Decision = self.findings.decisions[key]
         return decision
+
+    def timeline_read_as(self, size: Any, *context: Any) -> Timeline | None:
+        return self.findings.decisions.get(("read as", self.frames[-1][0], context))
 
     def require_front(self) -> None:
         if not self.batch.at_front:

@@ -74,7 +74,8 @@ def aligned(scorer: Any, y_true: Tensor, y_pred: Tensor, extent: Extent) -> Alig
     """The operands for a scorer that `is_stepwise`, with zeros for the padded targets."""
     real, rank = extent.real, len(y_pred.shape)
     y_pred = moved(y_pred, detach_mask)
-    if extent.time_axes == (1,) and rank == 2:
+    if rank - 1 in extent.time_axes and (rank == 2 or len(extent.time_axes) > 1):
+        real = ops.broadcast_to(real, ops.shape(y_pred))
         if _OVER_A_VECTOR.search(function_name(scorer)):  # A choice of one step, as in a pointer.
             is_score = (
                 scorer.get_config().get("from_logits")
@@ -82,7 +83,7 @@ def aligned(scorer: Any, y_true: Tensor, y_pred: Tensor, extent: Extent) -> Alig
             )
             y_pred = select(real, y_pred, -1e4) if is_score else y_pred
             has_steps = "sparse" not in function_name(scorer).lower()
-            live = ops.any(real, axis=1)
+            live = ops.any(real, axis=-1)
             return Aligned(
                 select(real if has_steps else leading(live, len(y_true.shape)), y_true),
                 y_pred,

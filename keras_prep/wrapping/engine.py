@@ -23,6 +23,7 @@ from keras_prep.kernels import uncompiled
 from keras_prep.padded.batch import Batch
 from keras_prep.padded.signals import NoRule, Refusal, RefusalError
 from keras_prep.padded.timeline import Accepted, Timeline
+from keras_prep.running.by_length import ByLength
 from keras_prep.running.findings import Findings, Output
 from keras_prep.running.inputs import (
     is_stock_work,
@@ -34,7 +35,7 @@ from keras_prep.running.inputs import (
 from keras_prep.running.outputs import extent_of, finished, keeps_positions
 from keras_prep.running.runner import Runner
 from keras_prep.typing import Tensor
-from keras_prep.validation import differ
+from keras_prep.validation import NO_TEXT, differ
 from keras_prep.wrapping.options import groups_by_position, value_for_each
 
 _MOST_KINDS = 16
@@ -89,6 +90,12 @@ class Engine:
             }.values()
         )
 
+    def unruled_operations(self, part: keras.Operation) -> list[str]:
+        """The operations for which one of the parts in `by_length` runs so."""
+        ways = (way for _, findings in self._known for way in findings.decisions.values())
+        own = (way for way in ways if isinstance(way, ByLength) and way.holder is part)
+        return sorted({way.operation for way in own if way.operation})
+
     def shortest_lengths(self) -> list[int]:
         if not self._known:
             raise ValueError(f"{self.owner} has not been built yet. Call it on a batch first.")
@@ -118,6 +125,10 @@ class Engine:
         given = tree.flatten(arranged(self.layer, mask)) if is_for_each else None
         inputs = arranged(self.layer, inputs)
         tensors = tree.flatten(inputs)
+        if any(
+            keras.backend.standardize_dtype(x.dtype) == "string" for x in tensors if x is not None
+        ):
+            raise ValueError(f"{self.owner} {NO_TEXT}")
         if given is None:
             mask = (
                 mask

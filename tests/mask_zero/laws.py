@@ -7,6 +7,7 @@ from keras import ops, tree
 import keras_prep as kp
 from keras_prep.internals.attachments import mask_of
 from tests.support import (
+    BACKEND,
     LAYOUTS,
     assert_close,
     gradients_and_extras,
@@ -85,6 +86,8 @@ def assert_wrapping_is_invisible(model, x):
     def train(candidate):
         for variable, value in zip(model.variables, start, strict=True):
             variable.assign(value)
+            if BACKEND == "torch":  # Stock Keras never clears the gradient of T5's position bias.
+                variable.value.grad = None
         loss, metrics = (tree.map_structure(lambda _, v=v: v, targets) for v in ("mse", "mae"))
         candidate.compile(
             keras.optimizers.SGD(0.1),

@@ -27,7 +27,7 @@ class HidesStatistics(keras.Layer):
         self.norm = layers.BatchNormalization()
 
     def call(self, x, training=None):
-        return self.norm(x / ops.cast(ops.shape(x)[1], x.dtype), training=training)
+        return self.norm(x * ops.cast(ops.shape(x)[1], x.dtype), training=training)
 
 
 class OwnStep(keras.Sequential):

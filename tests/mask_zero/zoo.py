@@ -209,7 +209,7 @@ class RepeatingAutoencoder(keras.Model):
 @registered
 class DividesByLength(keras.Layer):
     def call(self, x):
-        return ops.sum(x, axis=1) / ops.cast(ops.shape(x)[1], x.dtype)
+        return ops.sum(x, axis=1) / ops.sqrt(ops.cast(ops.shape(x)[1], x.dtype))
 
 
 @registered
@@ -374,6 +374,32 @@ def words_in_sentences():
         [keras.Input((None, 5), dtype="int32"), layers.TimeDistributed(sentence), layers.GRU(2)]
     )
     return Entry(model, [np.pad(np.stack(words([3] * n, n)), [(0, 0), (0, 2)]) for n in (2, 5, 3)])
+
+
+@registered
+class MeanBySize(keras.Layer):
+    def call(self, x):
+        return ops.einsum("btc,btd->bcd", x, x) / ops.cast(ops.shape(x)[1], "float32")
+
+    def compute_output_shape(self, shape):
+        return shape[0], shape[2], shape[2]
+
+
+@entry
+def stacked_frames_and_their_covariance():
+    def body(x):
+        return MeanBySize()(layers.Dense(3)(layers.Reshape((-1, 4))(x)))
+
+    return on_frames(body, 2, lengths=(4, 8, 10))
+
+
+@entry
+def bilinear_upsampling():
+    def body(x):
+        small = layers.Conv2D(2, 3, 2, "same")(x)
+        return layers.Concatenate()([x, layers.UpSampling2D(interpolation="bilinear")(small)])
+
+    return on_frames(body, 4, 1, lengths=(4, 8, 10))
 
 
 @entry
@@ -574,6 +600,22 @@ def hub_gpt2():
 def hub_llama():
     backbone = hub().models.LlamaBackbone(VOCABULARY, 1, 2, WIDTH, 8, 1)
     return Entry(backbone, _bert_rows("token_ids", "padding_mask"))
+
+
+@entry
+def hub_t5():
+    backbone = hub().models.T5Backbone(VOCABULARY, 2, 2, WIDTH, 8, dropout=0.0)
+    sides = {"encoder": words(), "decoder": words((5, 2, 6))}
+    rows = {f"{side}_token_ids": each for side, each in sides.items()}
+    rows |= {f"{side}_padding_mask": list(map(np.ones_like, each)) for side, each in sides.items()}
+    return Entry(backbone, rows)
+
+
+@entry
+def hub_deberta():
+    backbone = hub().models.DebertaV3Backbone(VOCABULARY, 1, 2, WIDTH, 8, 0.0, 24, 4)
+    by_length = ("DebertaV3Backbone",) if keras.backend.backend() == "tensorflow" else ()
+    return Entry(backbone, _bert_rows("token_ids", "padding_mask"), by_length)
 
 
 @entry
