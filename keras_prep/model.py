@@ -87,6 +87,10 @@ class _Wrapped(CarriesToMetrics):
         keras.Model.jit_compile.fset(self, value)
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
+        old = getattr(self, "optimizer", None)
+        if old is not None and old.built and not old.use_ema:
+            # As at the end of `fit`, so that one whose state outlives it knows where it stopped.
+            old.finalize_variable_values(self.trainable_weights)  # type: ignore[attr-defined]
         keras.Model.compile(self, *args, **kwargs)
         adapt_scoring(self, for_building, TotalLoss(), RealStepsLoss, RealStepsUpdate)
 

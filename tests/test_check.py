@@ -409,7 +409,19 @@ class Tokens(keras.Layer):
 
 
 @on_one_backend
+def test_positions_in_the_data_stay_within_the_rows():
+    def body(x, positions):
+        return ops.take_along_axis(layers.Dense(2)(x), positions[..., None], axis=1)
+
+    model = wrap(functional(body, keras.Input((None, 4)), keras.Input((2,), dtype="int32")))
+    x = random(3, 12, 4) * make_mask([3, 12, 7], 12)[..., None]
+    assert check_padding(model, [x, np.array([[0, 2], [11, 9], [6, 0]])]).ok
+
+
+@on_one_backend
 def test_advice_is_nothing_that_the_model_already_does():
+    images = sequential(layers.GlobalAveragePooling2D(name="pool"), shape=(None, None, 3))
+    assert "MaskZero(layer)" in fixes(check_padding(images))["pool"]
     report = check_padding(sequential(Tokens(), mean(name="pool"), shape=(None,)), padding="post")
     assert "mask that 'words' makes" in fixes(report)["pool"]
     report = check_padding(wrap(sequential(mean())), mask_value=-1)

@@ -162,6 +162,7 @@ def with_deciders(
     own = {i: sentinel.as_sentinel("Masking", value) for i, value in facts.get("masks", {}).items()}
     reading = replace(reading, own_values=own, mask_inputs=set(), vocabularies=facts.get("ids", {}))  # type: ignore[arg-type]
     reading.positions = facts.get("positions", {}).keys() - own.keys()
+    reading.positions |= facts.get("picks", {}).keys() - reading.time_axes.keys()
     groups = []
     for group in reading.groups:
         flat = tuple(i for i in group.members if len(reading.time_axes[i]) == 1) or group.members

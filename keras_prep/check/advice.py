@@ -68,13 +68,15 @@ def _leak(model: Any, found: Finding, earlier: list[Finding], inputs: Inputs) ->
         return "The padding has been changed before it gets here. Move it to the model's start."
     if inputs.masks:
         return "The model's mask input does not keep padding out of this layer."
-    if any(value.mask is not None for each in earlier for value in each.visit.outputs):
+    if any(each.drops_mask or each.visit.erases_mask for each in earlier):
         if not isinstance(operation, keras.Layer):
             return _remedy(found)
         return "The mask is lost before it gets here. Restore it, and check again."
     for layer in sublayers(model):
         if isinstance(layer, keras.layers.Masking) or getattr(layer, "mask_zero", False):
             return f"The mask that '{layer.name}' makes does not keep padding out of this layer."
+    if any(len(inputs.each[i].shape) > 3 for i in inputs.roots):  # `Masking` would mark pixels.
+        return f"Gets no mask. {_remedy(found)}"
     return "Gets no mask. Start with Masking or Embedding(mask_zero=True), and check again."
 
 

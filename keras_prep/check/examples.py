@@ -112,6 +112,8 @@ class Examples:
             for number, layout in rows:
                 root = self.inputs.roots.get(i)
                 row = self._row(i, number, 0 if root is None else sizes[number % 2][root])
+                if i in self.inputs.positions:  # The step that it names may have been cut off.
+                    row = np.minimum(row, min(sizes[number % 2].values()) - 1).astype(row.dtype)
                 for axis in self.inputs.time_axes.get(i, ()):
                     real = real_steps(number, layout, sizes)[self.inputs.roots[i]]
                     steps = np.moveaxis(row, axis - 1, 0)

@@ -43,6 +43,7 @@ class Inputs:
         pad_values: What each holds at padded steps.
         masks: Those that are masks.
         vocabularies: The number of ids, for those that reach an `Embedding`.
+        positions: Those that name steps of another.
         options: What `wrap` needs in order to read them in the same way.
     """
 
@@ -63,11 +64,11 @@ class Inputs:
         values = value_for_each(OWNER, mask_value, described)
         self.options: dict[str, Any] = {}
         reading, self.accepted = self._read(model, sequences)
-        self.vocabularies = reading.vocabularies
+        self.vocabularies, self.positions = reading.vocabularies, reading.positions
         self.time_axes = {
             i: (len(specs[i].shape) - 1,) if i in reading.transposed else axes
             for i, axes in reading.time_axes.items()
-            if values[i] is not None
+            if values[i] is not None and i not in reading.positions
         }
         self.groups = [
             Group(members, tuple(i for i in g.deciders if i in members) or members)

@@ -335,7 +335,7 @@ class TakeAlongAxis(Joint):
         chosen = indices.zeroed()
         if x.axes[axis] is not None:
             self.site.require_front()
-            self.batch.note("positions", indices.sources if indices.is_input else ())
+            self.batch.note("positions" if indices.is_input else "picks", indices.sources)
             ends = ops.reshape(
                 x.lengths(axis), [-1 if i == x.rows_axis else 1 for i in range(x.ndim)]
             )

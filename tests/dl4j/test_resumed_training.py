@@ -234,18 +234,20 @@ def test_empty_rows_do_not_scale_the_step_of_a_network_that_sums_its_gradients()
 @pytest.mark.parametrize(
     ("fitted", "reopened"),
     [
-        (True, None),
+        ("fit", None),
         *(
             pytest.param(*case, marks=pytest.mark.backends("torch"))
-            for case in [(False, None), (True, "before"), (True, "after")]
+            for case in [(None, None), ("batch", None), ("fit", "before"), ("fit", "after")]
         ),
     ],
 )
 def test_a_state_that_a_wrapped_model_trained_past_does_not_go_back(fitted, reopened, tmp_path):
     recording, path = recorded("recurrent"), tmp_path / "model.zip"
     wrapped, (x, y, _) = wrap(recording.load(), data_format="channels_first"), batch(recording)
-    if fitted:
+    if fitted == "fit":
         wrapped.fit(x, y, verbose=0)
+    elif fitted == "batch":
+        wrapped.train_on_batch(x, y)
     wrapped = saved_and_opened(wrapped, tmp_path) if reopened == "before" else wrapped
     dl4j.save_model(wrapped.masked.layer, path)
     assert "updaterState.bin" in files.entries_of(path)
