@@ -44,7 +44,7 @@ def time_recurrent(backend: str, python: str) -> dict:
 def peak_memory(backend: str, python: str) -> dict:
     return {
         job: {name: work(backend, python, "memory", job, name) for name in ("stock", "keras_prep")}
-        for job in ("Encoder", "Convolutions, 10x the rows")
+        for job in ("Encoder", "Encoder, no padding", "Convolutions, 10x the rows")
     }
 
 

@@ -19,8 +19,9 @@ from benchmarks.recurrent import BACKEND, Buckets, peak_memory, run_keras
 
 
 def model_for(job: Job, contender: str) -> keras.Model:
-    model = job.model(has_masking=contender != "keras_prep")
-    model = keras_prep.wrap(model) if contender == "keras_prep" else model
+    is_ours = contender.startswith("keras_prep")
+    model = job.model(has_masking=not is_ours)
+    model = keras_prep.wrap(model) if is_ours else model
     model.compile("adam", job.loss, jit_compile=contender.endswith("XLA") or "auto")
     return model
 
@@ -56,6 +57,8 @@ def measure(name: str) -> dict:
     feeds = {"stock": (x, y, job.batch), "keras_prep": (x, y, job.batch)}
     if BACKEND == "tensorflow" and "10x" not in name:
         feeds["stock/XLA"] = feeds["stock"]
+        if job.fill == 1:
+            feeds["keras_prep/XLA"] = feeds["stock"]
     if job.fill < 1 and job.batches > 1:
         steps = round(job.fill * job.steps)
         feeds["limit"] = (np.ones_like(x[:, :steps]), y[:, :steps], job.batch)

@@ -19,6 +19,7 @@ def write(results: dict, docs: Path) -> None:
     parts = {
         "setup": setup,
         "models": models,
+        "memory": memory,
         "pretrained": pretrained,
         "recurrent": recurrent,
         "baselines": baselines,
@@ -100,6 +101,21 @@ def models(results: dict) -> str:
     return text
 
 
+def memory(results: dict) -> str:
+    timed = part(results, "memory")
+    rows = [
+        [
+            name,
+            *(
+                f"{jobs[name]['stock']:.0f} / {jobs[name]['keras_prep']:.0f}"
+                for jobs in timed.values()
+            ),
+        ]
+        for name in next(iter(timed.values()), {})
+    ]
+    return table(["Model", *timed], rows)
+
+
 def pretrained(results: dict) -> str:
     rows = [
         [backend, f"{job['fill']:.0%}", *against_stock(job), ratios(job, "stock", "limit")]
@@ -133,12 +149,19 @@ def baselines(results: dict) -> str:
 
 
 def small(results: dict) -> str:
-    workloads = part(results, "recurrent").get("TensorFlow", {})
+    timed = results.get("tensorflow", {})
+    jobs = timed.get("models", {}) | {
+        f"LSTM: {k}": v for k, v in timed.get("recurrent", {}).items()
+    }
     rows = [
-        [name, title, *(versus(t["stock" + mode], t["keras_prep" + mode]) for t in phases.values())]
-        for name, phases in workloads.items()
+        [
+            name,
+            title,
+            *(versus(job[p]["stock" + mode], job[p]["keras_prep" + mode]) for p in PHASES),
+        ]
+        for name, job in jobs.items()
         for mode, title in (("", "default"), ("/XLA", "`jit_compile=True`"))
-        if "keras_prep/XLA" in phases["train"]
+        if "keras_prep/XLA" in job["train"]
     ]
     return table(["Workload", "Mode of both", "`fit`", "`predict`"], rows)
 
