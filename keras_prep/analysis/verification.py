@@ -7,8 +7,8 @@ import keras
 import numpy as np
 from keras import ops, tree
 
-from keras_prep.analysis.noise import steady_noise
 from keras_prep.analysis.samples import are_close, lowest_precision, resampled
+from keras_prep.internals.noise import steady_noise
 from keras_prep.internals.scopes import Sandbox
 from keras_prep.padded.batch import Batch
 from keras_prep.padded.signals import NoRule

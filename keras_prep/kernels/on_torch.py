@@ -126,12 +126,15 @@ def _attention(
     projected: list[Tensor], keys: Tensor, is_causal: bool, drop: Callable[..., Any] | None
 ) -> Tensor:
     query, key, value = (x.transpose(1, 2) for x in projected)
+    fused = torch.nn.functional.scaled_dot_product_attention
+    if keys is None and drop is None:
+        return fused(query, key, value, is_causal=is_causal).transpose(1, 2)
     bias = None if keys is None else torch.where(keys, 0.0, portable.HIDDEN)[:, None, None]
     if is_causal:
         later = query.new_full((query.shape[2], key.shape[2]), portable.HIDDEN).triu(1)
         bias = later if bias is None else bias + later
     if drop is None:
-        y = torch.nn.functional.scaled_dot_product_attention(query, key, value, bias)
+        y = fused(query, key, value, bias)
     else:
         logits = (query * query.shape[-1] ** -0.5) @ key.transpose(2, 3)
         y = drop((logits if bias is None else logits + bias).softmax(-1)) @ value

@@ -187,6 +187,8 @@ class MultiHeadAttention(GroupQueryAttention):
     ) -> tuple[Tensor, Tensor]:
         query, key, value = projected
         if not (self.may_hide_all or with_scores) and self.layer.compute_dtype == "float32":
+            if self.is_causal and self.memory == self.query.axes[1]:
+                keys = None  # All that comes before a real step is real.
             # A fused kernel has no dropout, and no second derivative.
             is_fused = not (self.layer.dropout and (self.training or is_differentiating()))
             drop = functools.partial(attention_dropout(self.layer), training=self.training)

@@ -55,6 +55,7 @@ def attention(x):
     x = layers.LayerNormalization(epsilon=0.1)(layers.Dense(4)(x))
     shorter = layers.Conv1D(4, 2, 2, "causal")(x)
     x += layers.MultiHeadAttention(2, 2, 3, dropout=0.1)(x, shorter, use_causal_mask=True)
+    x += layers.MultiHeadAttention(2, 2)(x, x, use_causal_mask=True)
     return layers.GlobalMaxPooling1D()(x)
 
 
