@@ -135,6 +135,23 @@ def test_a_table_of_positions_in_a_graph_of_free_sizes():
     assert_close(graph(batch_of([row[:9]]))[0, -9:], model(row[None])[0, :9])
 
 
+@pytest.mark.backends("tensorflow")
+def test_a_saved_model_that_is_traced_first_keeps_its_tables(tmp_path):
+    import tensorflow as tf
+
+    model, rows = model_of(attention), rows_of()
+    wrapped, archive = kp.wrap(model), keras.export.ExportArchive()
+    signature = [tf.TensorSpec((None, None, 3))]
+    traced = tf.function(wrapped).get_concrete_function(*signature)
+    archive.track(wrapped)
+    archive.add_endpoint("serve", lambda batch: traced(batch), signature)
+    archive.write_out(tmp_path, verbose=False)
+    restored = tf.saved_model.load(tmp_path)
+    functions = restored.serve.concrete_functions[0].graph.as_graph_def().library.function
+    assert "UnsortedSegmentMax" in {node.op for each in functions for node in each.node_def}
+    assert_close(restored.serve(batch_of(rows)), np.concatenate([model(r[None]) for r in rows]))
+
+
 def test_equal_steps_share_the_gradient_of_their_maximum():
     dense = layers.Dense(2)
     wrapped = kp.wrap(model_of(lambda x: layers.GlobalMaxPooling1D()(dense(x))))
