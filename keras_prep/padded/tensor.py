@@ -64,12 +64,14 @@ class Padded(StandIn):
         is_input: Whether it still holds the values of one of those.
         padding_value: For an input, a value that no real step holds throughout.
         made_mask: The mask that an inner wrapper gave it.
+        real_entries: For steps that a layer has flattened into features, makes their mask.
         truth: What is known of it as a mask.
     """
 
     is_input = False
     made_mask: Any = None
     padding_value: float | None = None
+    real_entries: Callable[[], Tensor] | None = None
     truth: Truth | None = None
 
     def __init__(

@@ -14,6 +14,7 @@ from keras_prep.padded.signals import NoRule
 from keras_prep.padded.tensor import ROWS, Fill, Padded
 from keras_prep.padded.timeline import Timeline
 from keras_prep.typing import Tensor
+from keras_prep.validation import differ
 
 Decision = TypeVar("Decision")
 
@@ -63,6 +64,13 @@ class Rule:
     def stock(self, /, *args: Any, **kwargs: Any) -> Any:
         """The layer's own computation, on real tensors."""
         return forward(self.layer, *args, **kwargs)
+
+    def axis_of_size(self, size: Any, *context: Any) -> Timeline | None:
+        """What an axis of a plain tensor means: time, if its size was read from a time axis."""
+        timeline = self.site.timeline_read_as(size, *context)
+        if timeline is not None and differ(size, self.batch.width(timeline)):
+            raise NoRule  # The two were equal in the analysis only.
+        return timeline
 
     def as_padded(self, x: Tensor) -> Padded:
         """A tensor with a batch axis that may not come from the inputs, such as learned queries."""

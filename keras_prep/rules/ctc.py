@@ -5,7 +5,7 @@ from typing import Any
 from keras import ops
 
 from keras_prep.padded.signals import NoRule
-from keras_prep.padded.tensor import Padded, combined, padded_in
+from keras_prep.padded.tensor import Padded
 from keras_prep.rules.base import Rule, register
 from keras_prep.typing import Tensor
 
@@ -21,8 +21,7 @@ class ConnectionistLoss(Rule):
         frames = self._within(logits, output_length)
         counts = ops.where(frames > 0, self._within(labels, target_length), 0)
         y = self.stock(labels.zeroed(), logits.finite(), counts, ops.maximum(frames, 1))
-        operands = [logits, *padded_in([target, target_length, output_length])]
-        return combined(operands, logits.axes[:1], y)
+        return logits.derive(y, logits.axes[:1])  # A row with no frame is empty.
 
     def _within(self, x: Padded, given: Any) -> Tensor:
         """The lengths that the model gives, but none past the end of a row."""

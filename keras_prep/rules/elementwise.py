@@ -71,7 +71,7 @@ class Joint(Rule):
             for i in range(-_rank(x), 0):
                 is_plain = not isinstance(x, Padded) or x.axes[i] is None
                 if axes[i] is None and not isinstance(x, Padded) and _all_broadcast(padded, i):
-                    axes[i] = self.site.timeline_read_as(x.shape[i], n, i)
+                    axes[i] = self.axis_of_size(x.shape[i], n, i)
                 if is_plain and isinstance(axes[i], Timeline) and not _is_one(x.shape[i]):
                     self.site.require_front()  # It has an entry for each position.
                     self.is_smooth = False  # Past the end of a table of positions, that is NaN.
@@ -142,7 +142,7 @@ class Singular(Elementwise):
 
 @register("Divide", "TrueDivide")
 class Quotient(Singular):
-    """A divisor that was read as the number of steps is each row's own number."""
+    """A divisor that was read as the number of steps is each row's own number, up to any cap."""
 
     def run(self, x1: Any, x2: Any) -> Padded:
         timeline = None if _rank(x2) else self.site.timeline_read_as(x2)
@@ -150,7 +150,8 @@ class Quotient(Singular):
             shape = [-1 if axis == x1.rows_axis else 1 for axis in range(x1.ndim)]
             lengths = ops.reshape(x1.per_row(ops.maximum(self.batch.lengths(timeline), 1)), shape)
             axes = [x1.rows if n < 0 else None for n in shape]
-            x2 = x1.derive(ops.cast(lengths, x1.dtype), axes, Fill.FINITE)
+            capped = ops.minimum(ops.cast(lengths, x1.dtype), ops.cast(x2, x1.dtype))
+            x2 = x1.derive(capped, axes, Fill.FINITE)
         return super().run(x1, x2)
 
 

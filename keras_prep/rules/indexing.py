@@ -326,7 +326,7 @@ class TakeAlongAxis(Joint):
         if axis == x.rows_axis:
             raise NoRule
         is_followed = isinstance(indices, Padded)
-        own = indices.axes[axis] if is_followed else self.site.timeline_read_as(indices.shape[axis])
+        own = indices.axes[axis] if is_followed else self.axis_of_size(indices.shape[axis])
         indices = self.as_padded(indices)
         axes = [
             own if i == axis else merge_axes(self.batch, pair)

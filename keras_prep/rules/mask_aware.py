@@ -1,5 +1,6 @@
 """This package's own layers that end a sequence, which are exact once they are given its mask."""
 
+from collections.abc import Callable
 from typing import Any
 
 from keras import ops, tree
@@ -8,6 +9,7 @@ from keras_prep import masks
 from keras_prep.padded.signals import NoRule
 from keras_prep.padded.tensor import Fill, Padded, combined, padded_in, replacing, unless_all_true
 from keras_prep.rules.base import Rule
+from keras_prep.typing import Tensor
 
 
 class MaskAware(Rule):
@@ -28,9 +30,13 @@ class MaskAware(Rule):
             if own is not None:
                 real = masks.both(real, ops.cast(self.as_padded(own).values, "bool"))
         y = self.stock(replacing(inputs, Padded.finite), mask=real)
-        return combined(
-            operands, (operands[0].rows, *[None] * (len(y.shape) - 1)), y, fill=Fill.FINITE
-        )
+        axes = (operands[0].rows, *[None] * (len(y.shape) - 1))
+        output = combined(operands, axes, y, fill=Fill.FINITE)
+        output.real_entries = self.real_entries(inputs, real)
+        return output
+
+    def real_entries(self, inputs: Any, real: Tensor) -> Callable[[], Tensor] | None:
+        return None
 
 
 class FlattensInPlace(MaskAware):
@@ -38,3 +44,8 @@ class FlattensInPlace(MaskAware):
 
     needs_front = True
     is_verified = False  # A row alone gives fewer values.
+
+    def real_entries(self, inputs: Any, real: Tensor) -> Callable[[], Tensor] | None:
+        if getattr(self.layer, "ts_length", None):  # Then no row is shorter.
+            return None
+        return lambda: self.stock(replacing(inputs, lambda x: ops.ones(x.sizes)), mask=real) > 0

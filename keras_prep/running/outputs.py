@@ -184,7 +184,9 @@ def finished(x: Any, known: Output, real: dict[int, Tensor], data_format: str) -
         values = moved(values, lambda v: masks.time_back(v, data_format))
         counted, time_axes, steps = masks.time_back(counted, data_format), (x.ndim - 1,), None
     values = moved(values, detach_mask) if values is x.held else values
-    if x.time_axes and not shown:  # Scores count its real values, but it gets no Keras mask.
+    if x.real_entries:
+        counted, time_axes = x.real_entries(), (1,)
+    if time_axes and not shown:  # It is flat: scores count its real values, but it gets no mask.
         return set_extent(values, Extent(counted, time_axes, counted))
     return set_extent(
         values if mask is None else attach_mask(values, mask),

@@ -9,6 +9,7 @@ from keras import ops
 from keras_prep import masks
 from keras_prep.internals.attachments import detach_mask, logits_of, moved, with_logits
 from keras_prep.internals.callers import is_inferring_shapes
+from keras_prep.padded.signals import RefusalError
 from keras_prep.padded.tensor import Padded
 from keras_prep.running.outputs import Extent, extent_of
 from keras_prep.scoring.alignment import leading
@@ -71,7 +72,12 @@ class Followed:
 
     def __call__(self, y_true: Tensor, y_pred: Tensor, extent: Extent) -> tuple[Tensor, Tensor]:
         """The function's values, and a mask over their leading axes: None for a scalar."""
-        axis = extent.time_axes[0]
+        axis, *others = extent.time_axes
+        if others:
+            raise RefusalError(
+                f"The score {self.scorer.name!r} cannot be kept from the padding of an output with "
+                "several time axes. Use one of Keras's own, or call `add_loss` in a layer."
+            )
         # As an input of their own, they are cut and moved as the probabilities are.
         logits = [x for x in [logits_of(y_pred)] if x is not None]
         if self.engine is None:

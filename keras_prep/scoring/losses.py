@@ -8,7 +8,7 @@ from keras import ops
 from keras_prep import masks
 from keras_prep.internals.attachments import mask_of, with_mask
 from keras_prep.internals.layers import is_stock
-from keras_prep.internals.training import function_name
+from keras_prep.internals.training import function_name, wraps_a_users_function
 from keras_prep.kernels import select
 from keras_prep.running.outputs import Extent, extent_of
 from keras_prep.scoring.alignment import aligned, is_stepwise, leading, on_real_steps
@@ -64,7 +64,7 @@ class RealStepsLoss:
         """The loss, and a mask of the values that it is made of: None if there is only one."""
         loss = self.loss
         y_true, y_pred = (ops.convert_to_tensor(y, loss.dtype) for y in (y_true, y_pred))
-        if function_name(loss) == "ctc" and extent.time_axes:
+        if function_name(loss) == "ctc" and not wraps_a_users_function(loss) and extent.time_axes:
             values, real = _ctc(y_true, y_pred, extent)
         elif is_stepwise(loss, y_pred, extent):
             y_true, y_pred, real = aligned(loss, y_true, y_pred, extent)

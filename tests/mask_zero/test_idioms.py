@@ -38,6 +38,7 @@ def attention_scores(x):
     [
         lambda x: layers.Flatten()(layers.Dense(1)(x)),
         lambda x: layers.Flatten()(layers.Dense(3)(x)),
+        lambda x: kp.FlattenRnn()(layers.Dense(3)(x)),
         attention_scores,
     ],
 )
@@ -53,6 +54,38 @@ def test_scores_count_the_real_entries(body):
     assert history["loss"] == pytest.approx([np.mean(errors**2)], 1e-5)
     assert history["mae"] == pytest.approx([np.mean(np.abs(errors))], 1e-5)
     assert all(np.isfinite(weight).all() for weight in model.get_weights())
+
+
+def test_a_users_loss_over_two_time_axes_is_refused():
+    wrapped = kp.wrap(model_of(attention_scores))
+    wrapped.compile("sgd", lambda y_true, y_pred: ops.mean(y_true - y_pred, axis=-1))
+    with pytest.raises((ValueError, RuntimeError), match="several time axes"):
+        wrapped.evaluate(pad(ROWS, MASK), np.ones((3, 2, 12, 12)), verbose=0)
+
+
+def test_a_users_loss_is_not_known_by_its_name():
+    def ctc(y_true, y_pred):
+        return ops.sum(y_pred - y_true, axis=(1, 2))
+
+    wrapped = kp.wrap(model_of(layers.Identity()))
+    wrapped.compile("sgd", ctc)
+    loss = wrapped.evaluate(pad(ROWS, MASK), np.ones((3, 12, 2)), verbose=0)
+    assert loss == pytest.approx(np.mean([(row - 1).sum() for row in ROWS]), 1e-5)
+
+
+def mean_of_the_first_steps(_, x):
+    return ops.sum(x[:, :32], 1) / ops.minimum(ops.cast(ops.shape(x)[1], x.dtype), 32.0)
+
+
+def first_steps_by_index(_, x):
+    return ops.take_along_axis(x, ops.arange(min(int(x.shape[1]), 32))[None, :, None], 1)[:, -1]
+
+
+@pytest.mark.parametrize("call", [mean_of_the_first_steps, first_steps_by_index])
+def test_a_number_of_steps_with_a_cap(call):
+    model, rows = model_of(layer_of(call, lambda shape: shape[::2])), frames(2, lengths=(5, 40))
+    expected = ops.concatenate([model(row[None]) for row in rows])
+    assert_close(kp.wrap(model)(pad(rows, make_mask([5, 40], 48))), expected)
 
 
 def test_a_flattened_value_for_each_step_has_lengths():
@@ -164,6 +197,7 @@ def test_ctc_with_the_padded_widths_as_its_lengths():
     model = randomize(keras.Model([x, labels], Endpoint()(labels, layers.Dense(VOCABULARY)(x))))
     wrapped = kp.wrap(model)
     laws.assert_padding_is_invisible(model, wrapped, [ROWS, words((2, 3, 1))])
+    assert not to_numpy(wrapped([np.zeros((1, 5, 2)), np.ones((1, 2), "int32")])).any()
     assert not wrapped.by_length
 
 
