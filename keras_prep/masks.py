@@ -128,7 +128,8 @@ def to_width(x: Tensor, width: Any, axis: int = 1) -> Tensor:
         return x if width == size else x[(slice(None),) * axis + (slice(width),)]
     x = x if axis == 1 else ops.moveaxis(x, axis, 1)
     steps = ops.broadcast_to(ops.arange(width, dtype="int32"), (ops.shape(x)[0], width))
-    y = move_steps(x, ops.where(steps < size, steps, 0), steps < size)
+    kept = steps < size
+    y = move_steps(x, ops.where(kept, steps, 0), kept)
     return y if axis == 1 else ops.moveaxis(y, 1, axis)
 
 

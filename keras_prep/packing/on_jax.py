@@ -200,9 +200,9 @@ class Tiles(Packing):
         def add(tile: Tensor, real: Tensor) -> list[Tensor]:
             return [masks.clear(tile, real).sum(0, keepdims=True)]
 
-        return self._loop([table], trips, slots, Reduction(add, jnp.zeros_like(slots[:, :1]), 1))[
-            0
-        ][0]
+        into_one_row = Reduction(add, jnp.zeros_like(slots[:, :1]), 1)
+        (totals,) = self._loop([table], trips, slots, into_one_row)
+        return totals[0]
 
     def pool(self, table: Table, takes_largest: bool) -> Tensor:
         count = -(-self.width // _RUN)

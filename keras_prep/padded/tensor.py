@@ -261,9 +261,9 @@ class Padded(StandIn):
         """A tensor computed from this one alone."""
         return combined([self], self.axes if axes is None else axes, values, fill=fill)
 
-    def on_table(self, function: Callable[[Tensor], Any], random: Any = None) -> Any:
+    def on_table(self, function: Callable[[Tensor], Any]) -> Any:
         """The tables that a step-wise function of a batch makes of this one's real steps."""
-        return self.packing.map(on_one_row(function), self.table, random=random)
+        return self.packing.map(on_one_row(function), self.table)
 
     def from_table(self, table: Any) -> "Padded":
         """A sequence computed from this one alone."""
